@@ -20,7 +20,8 @@ from rvos import metrics
 from rvos.catalog import DEFAULT
 from rvos.config import HTR, REFERFORMER, TCE_RVOS
 from rvos.data.shapes import RefShapes
-from rvos.hardware import choose_device
+from rvos.hardware import choose_device, choose_precision, inference
+from rvos.model.clip import Clip
 from rvos.model.network import Network
 from rvos.result import Masks, Result
 from rvos.training.recipes import RECIPES
@@ -32,6 +33,7 @@ from rvos.weights import write_weights
 SIZES = {"small": (4, 240, 426, 1), "large": (36, 720, 1280, 4)}
 SENTENCES = ["the red circle", "the blue square", "the striped triangle", "the green cross"]
 BOOK_MODELS = ("referformer-book", "tce-book", "htr-book")
+TRACKERS = ("two-stage-book", "xhtr-book", "htr-book")
 PAPER_MODELS = {  # with random weights, which take as long as trained ones
     "ReferFormer, ResNet-50": REFERFORMER,
     "TCE-RVOS, ResNet-50": TCE_RVOS,
@@ -119,6 +121,26 @@ class Bench:
     def book(self) -> Iterator[Timing]:
         for name in BOOK_MODELS:
             yield from self._model(name, name)
+
+    def memory(self) -> Iterator[Timing]:
+        """HTR's Table V: all that follows the referrer, with a quarter of the frames drawn."""
+        device, count = choose_device(self.device), 8 * len(self._frames)
+        frames = torch.from_numpy(demo_frames(count, 128, 128)).to(device)
+        clip, drawn = Clip.from_frames([frames]), list(range(0, count, 4))
+        targets, masks = sorted(set(range(count)) - set(drawn)), clip.colours(drawn)[:, :, 0]
+
+        def propagate(network: Network, maps: list[torch.Tensor]) -> None:
+            assert network.memory is not None
+            features = network.memory.encode(clip, maps)
+            network.memory.propagate(features, drawn, masks, targets, network.config).cpu()
+
+        for name in TRACKERS:
+            network = Network(RECIPES[name].model).to(device).eval()
+            with inference(device, choose_precision(self.precision, device)):
+                job = partial(propagate, network, network.backbone(clip.pixels))
+                job()
+                timing = timed(f"{name}: propagate", job, len(targets), "frame")
+            yield timing
 
     def open(self) -> Iterator[Timing]:
         yield from self._model(DEFAULT, DEFAULT)

@@ -77,17 +77,19 @@ class Config(Settings):
     mask_width: int = 256
     frame_tokens: int = 0  # TCE-RVOS's frame token fusion (FTF) has 8; 0 turns it off
     iqt: bool = False  # TCE-RVOS's instance query transformer
+    order: Literal["released", "paper"] = "released"  # the paper has FTF and IQT come second
     detector: str = "google/owlvit-base-patch32"  # any OWL-ViT or OWLv2
     detector_stride: int = 6  # the detector scores about one frame in this many
     mask_model: str = "facebook/sam2.1-hiera-tiny"
 
     # HTR's memory
-    memory: Literal["none", "local", "global", "hybrid"] = "none"
+    memory: Literal["none", "local", "global", "hybrid", "xmem"] = "none"
+    two_stage: bool = False  # the memory has a backbone of its own, and trains alone on true masks
     ratio: float = 0.25  # the share of scored frames that become references
     rounding: Literal["nearest", "up"] = "nearest"  # of that share: the code's way, the paper's
     memory_stride: int = 3  # every n-th target joins the local memory; 0 for none
     top_k: int = 20  # memory entries that a pixel reads; 0 for all
-    memory_cell: Literal[8, 16] = 16  # pixels along the side of one memory entry
+    memory_cell: Literal[4, 8, 16, 32] = 16  # pixels along the side of one memory entry
     token_weights: Literal["corner", "area"] = "corner"  # a cell's probability: one pixel, or all
     key_width: int = 64
 
@@ -121,6 +123,10 @@ class Config(Settings):
             raise RvosError(f"text_width cannot be {self.text_width}; give a multiple of 64")
         if self.memory != "none" and self.pad_to % self.memory_cell:
             raise RvosError(f"a memory needs whole cells; set pad_to={self.memory_cell}")
+        if self.referrer == "detector" and (self.two_stage or self.memory == "xmem"):
+            raise RvosError("htr-open has only the hybrid memory; set hybrid, local or global")
+        if self.two_stage and self.memory == "xmem":
+            raise RvosError("a second stage has HTR's memory or a part of it; set memory=local")
         if self.referrer == "spectral" and self.pad_to % 8:
             raise RvosError("SgMg's patches need whole cells; set pad_to=16")
 

@@ -237,6 +237,9 @@ class Segmenter:
                 raise RvosError(f"the weights fix {name}; set {', '.join(INFERENCE_SETTINGS)}")
         if config.memory != "none" and self.network.memory is None:
             raise RvosError(f"{self.name} has no memory to switch on; use an HTR model")
+        trained = self.network.config.memory
+        if config.memory not in ("none", trained) and "xmem" in (config.memory, trained):
+            raise RvosError(f"{self.name} has no {config.memory} memory; set {trained} or none")
         remaining = {
             dataset: {name: value for name, value in defaults.items() if name not in settings}
             for dataset, defaults in self.dataset_settings.items()

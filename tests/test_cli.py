@@ -79,7 +79,7 @@ def test_models_says_what_the_default_is_without_importing_torch():
 
 
 def test_bench_times_the_parts_that_it_is_asked_for(capsys):
-    assert main(["bench", "files", "scoring", "book", "--json"]) == 0
+    assert main(["bench", "files", "scoring", "book", "memory", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     seconds = {row["name"]: row["seconds"] for row in report["timings"]}
     assert {"write out.mp4", "F", "htr-book: load"} <= set(seconds)

@@ -21,14 +21,14 @@ from rvos.evaluation import Record as Scored
 from rvos.evaluation import evaluate
 from rvos.evaluation.report import summarise
 from rvos.evaluation.scoring import Outcome
-from rvos.reproduction import TABLES, Entry, Study, chapters, read_tables, reproduce, ship
+from rvos.reproduction import TABLES, Entry, Study, chapters, commands, read_tables, reproduce, ship
 from rvos.reproduction import study as studies
-from rvos.reproduction.bootstrap import paired_bootstrap
+from rvos.reproduction.bootstrap import paired_bootstrap, seed_spread
 from rvos.reproduction.papers import QUOTED
 from rvos.reproduction.records import Record, read_record, tabulate, write_record
 from rvos.reproduction.report import Report
 from rvos.reproduction.running import rotate
-from rvos.reproduction.tables import ACCURACY, HTR, MCS, REFERFORMER, ROWS, TCE
+from rvos.reproduction.tables import ACCURACY, HTR, MCS, REFERFORMER, ROWS, TCE, TWO_STAGE, X_HTR
 from rvos.training.recipes import RECIPES
 
 
@@ -71,6 +71,22 @@ def test_the_interval_covers_the_truth(seed_spread):
         low, high = interval(gains + random.normal(0, seed_spread, (3, 1)), videos)
         covered.append(low < 0 < high)
     assert 0.89 <= np.mean(covered) <= 0.99
+
+
+def test_the_spread_of_two_rows_is_the_variance_of_their_difference():
+    a, b = scores = np.random.default_rng(6).normal([[80], [70]], 1, (2, 3))
+    assert seed_spread(scores) == pytest.approx((np.var(a - b, ddof=1), 2))
+
+
+def test_one_seed_with_a_borrowed_spread_covers_the_truth_and_alone_does_not():
+    random, videos, covered = np.random.default_rng(7), np.arange(50), []
+    for _ in range(200):
+        spread = seed_spread(random.normal(0, 2, (8, 3)) + random.normal(0, 9, (8, 1)))
+        gains = random.normal(0, 3, (1, 50)) + np.diff(random.normal(0, 2, 2))
+        found = (paired_bootstrap(gains, videos, videos >= 0, None, x) for x in (spread, None))
+        covered.append([x.low < 0 < x.high for x in found])
+    borrowed, alone = np.mean(covered, axis=0)
+    assert 0.91 <= borrowed <= 0.99 and alone < 0.5
 
 
 def test_a_record_gives_the_evaluations_own_figures(tmp_path):
@@ -141,6 +157,27 @@ def test_verdicts(study, gain, seeds, verdict):
     assert (claim["verdict"], claim["difference"]["mean"]) == (verdict, pytest.approx(gain))
     assert result.mean(TCE) == pytest.approx(50 + gain)
     assert ("provisional, 2 seeds" in str(result)) == (len(seeds) == 2)
+
+
+def test_an_indicative_row_borrows_the_spread_of_the_main_rows(study):
+    def verdict():
+        return read_tables("htr-5", study=study)["htr-5"].summary()["claims"][1]["verdict"]
+
+    invent(study, HTR, 3)
+    invent(study, X_HTR, seeds=[0])
+    assert verdict() == "provisional"  # One main row says nothing about a difference.
+    invent(study, TCE)
+    assert verdict() == "reproduced (indicative)"
+    assert "indicative, 1 seed" not in str(read_tables("htr-1", study=study)["htr-1"])
+    invent(study, TCE, 4, seeds=[2])
+    assert verdict() == "inconclusive (indicative)"
+
+
+def test_a_second_stage_follows_its_own_first_stage(study, monkeypatch):
+    done = []
+    monkeypatch.setattr(commands, "complete", lambda _, row, seed, *rest: done.append((row, seed)))
+    reproduce(study=replace(study, pretrain=True), rows=[TWO_STAGE.row])
+    assert done == [(row, 0) for row in (studies.PRETRAINED, REFERFORMER.row, TWO_STAGE.row)]
 
 
 def test_a_claim_about_groups_compares_their_gains(study):
@@ -243,6 +280,8 @@ def test_smoke_fills_every_table_and_then_has_nothing_to_do(smoke, capsys):
         assert all(row["seeds"] == [0] for row in table["measured"].values())
     assert len({smoke.record(Entry(row), 0).weights for row in ROWS}) == len(ROWS)
     assert not Study("book", smoke.out, fresh=True).records(HTR)
+    first = studies.digest(smoke.weights(REFERFORMER.row, 0))
+    assert smoke.record(TWO_STAGE, 0).setup["pre-training"] == first
 
 
 def test_the_command_leaves_the_chapters_executed_on_its_runs(smoke, capfd):

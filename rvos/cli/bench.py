@@ -7,7 +7,7 @@ from typing import Any
 from rvos.cli.options import add_hardware_options
 from rvos.errors import unknown
 
-PARTS = ("start", "files", "scoring", "training", "book", "open", "paper")
+PARTS = ("start", "files", "scoring", "training", "book", "memory", "open", "paper")
 
 
 def add_commands(commands: Any) -> None:

@@ -57,7 +57,8 @@ class MemoryTrace:
     mask_features: dict[int, Tensor]  # Y, C×h×w, of each frame that entered the memory
     stored: dict[int, list[int]]  # for each target, the frames that the memory then held
     local_reads: dict[int, Tensor]  # Ŷ, C×h×w, of each target
-    associations: dict[int, Tensor]  # X̂, 2×h×w: with the foreground token, then the background
+    # X̂, 2×h×w: with the foreground token, then the background. X-HTR has its sensory state here.
+    associations: dict[int, Tensor]
     top_k: int
 
     def affinity(self, target: int) -> Tensor:

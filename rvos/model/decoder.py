@@ -43,7 +43,7 @@ class DecoderLayer(nn.Module):
     def __init__(self, config: Config, first: bool) -> None:
         super().__init__()
         width = config.width
-        self.iqt = config.iqt
+        self.iqt, self.read_first = config.iqt, config.iqt and config.order == "paper"
         self.confer = Attention(width, config.heads, config.dropout)
         self.add_conferred = AddNorm(config)
         self.read, self.add_read = DeformableAttention(config), AddNorm(config)
@@ -68,8 +68,11 @@ class DecoderLayer(nn.Module):
     def forward(
         self, queries: Tensor, positions: Tensor, reference: Tensor, cells: Tensor, pyramid: Pyramid
     ) -> Candidates:
-        queries = self.add_conferred(queries, self.self_attention(queries, positions))
+        if not self.read_first:
+            queries = self.add_conferred(queries, self.self_attention(queries, positions))
         queries = self.add_read(queries, self.read(queries + positions, reference, cells, pyramid))
+        if self.read_first:  # Only in an ablation: IQT as its paper describes it.
+            queries = self.add_conferred(queries, self.self_attention(queries, positions))
         queries = self.ffn(queries)
         boxes = refine_box(reference, self.box_head(queries).float())
         return Candidates(queries, self.score_head(queries).squeeze(-1).float(), boxes)

@@ -1,5 +1,7 @@
 """The deformable encoder, and TCE-RVOS's frame token fusion (FTF)."""
 
+from itertools import zip_longest
+
 import torch
 from torch import Tensor, nn
 
@@ -66,12 +68,12 @@ class FrameTokenFusion(nn.Module):
 
 
 class Encoder(nn.Module):
-    """B×T×N×d cells in and out. As in the released code, FTF runs before each ordinary layer."""
+    """B×T×N×d cells in and out. FTF precedes each ordinary layer, or in the paper follows it."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
-        self.fusions = nn.ModuleList()
+        self.fusions, self.order = nn.ModuleList(), config.order
         if config.frame_tokens:
             self.fusions.extend(FrameTokenFusion(config) for _ in self.layers)
             self.tokens = nn.Parameter(torch.randn(config.frame_tokens, config.width))
@@ -80,9 +82,11 @@ class Encoder(nn.Module):
     def forward(self, cells: Tensor, positions: Tensor, pyramid: Pyramid) -> Tensor:
         if self.fusions:
             tokens = self.tokens.repeat(*cells.shape[:2], 1, 1)
-        for index, layer in enumerate(self.layers):
-            if self.fusions:
-                fusion = self.fusions[index]
+        for layer, fusion in zip_longest(self.layers, self.fusions):
+            if self.order == "paper":
+                cells = layer(cells, positions, pyramid)
+            if fusion:
                 cells, tokens = fusion(cells, positions, tokens, self.token_positions, pyramid)
-            cells = layer(cells, positions, pyramid)
+            if self.order == "released":
+                cells = layer(cells, positions, pyramid)
         return cells

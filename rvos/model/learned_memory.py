@@ -1,6 +1,7 @@
 """HTR's convolutional layers around the hybrid memory: mask encoder, projections and decoder."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -52,26 +53,28 @@ class Fuse(nn.Module):
 class LearnedMemory(HybridMemory):
     """It reads the backbone's own maps, so unlike earlier trackers it needs no second backbone."""
 
-    def __init__(self, config: Config, channels: Sequence[int]) -> None:
+    def __init__(self, config: Config, channels: Sequence[int], second_read: int = 2) -> None:
+        """``second_read`` counts the channels beside the local read: one for each global token."""
         super().__init__()
         self.level = STRIDES.index(config.memory_cell)
         width, finer = channels[self.level], list(reversed(channels[: self.level]))
-        self.merge_levels = Residual(finer[0] + width, width)
+        widths = [*finer, channels[0]]  # of the decoder, on its way up to stride 4
+        self.merge_levels = Residual(sum(finer[:1]) + width, width)
         self.key, self.value = conv3(width, config.key_width), conv3(width, width)
         self.mask_embedding = nn.Conv2d(1, width, config.memory_cell, stride=config.memory_cell)
         self.mask_fuse = Fuse(2 * width, width)
         self.joint_projection = Residual(2 * width, config.key_width)
-        self.decoder_fuse = Fuse(2 * width + 2, finer[0])
+        self.decoder_fuse = Fuse(2 * width + second_read, widths[0])
         self.skips = nn.ModuleList(conv3(c, c) for c in finer)
-        self.ups = nn.ModuleList(Residual(c, channels[0]) for c in finer)
+        self.ups = nn.ModuleList(Residual(a, b) for a, b in pairwise(widths))
         self.predict = conv3(channels[0], STRIDES[0] ** 2)
 
     def encode(self, clip: Clip, maps: Sequence[Tensor]) -> MemoryFeatures:
         def apply(layer: nn.Module, x: Tensor) -> Tensor:
             return in_chunks("memory features", lambda part: framewise(layer, part), x)
 
-        coarse, finer = maps[self.level], maps[self.level - 1 :: -1]
-        both = torch.cat([resize(finer[0], coarse.shape[-2:]), coarse], dim=2)
+        coarse, finer = maps[self.level], maps[: self.level][::-1]
+        both = torch.cat([*(resize(x, coarse.shape[-2:]) for x in finer[:1]), coarse], dim=2)
         context = apply(self.merge_levels, both)
         skips = tuple(map(apply, self.skips, finer))
         return MemoryFeatures(apply(self.key, context), apply(self.value, context), context, skips)

@@ -16,6 +16,7 @@ from rvos.model.open_memory import Dino, UntrainedMemory
 from rvos.model.open_referrer import DetectorReferrer
 from rvos.model.referrer import QueryReferrer
 from rvos.model.spectral import SpectralReferrer
+from rvos.model.trackers import SeparateTracker, XMemory
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Network(nn.Module):
             channels = self.backbone.channels
             kind = SpectralReferrer if config.referrer == "spectral" else QueryReferrer
             self.referrer = kind(config, channels)
-            self.memory = None if config.memory == "none" else LearnedMemory(config, channels)
+            tracker = SeparateTracker if config.two_stage else LearnedMemory
+            memory = {"none": None, "xmem": XMemory}.get(config.memory, tracker)
+            self.memory = memory(config, channels) if memory else None
 
     def encode(self, clip: Clip, frames: slice = slice(None), memory: bool = True) -> Features:
         """The backbone sees the whole clip, and everything after it sees only ``frames``."""

@@ -1,6 +1,7 @@
 """A 95% interval for a paired difference, from resampling videos and seeds together."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -17,26 +18,47 @@ class Difference:
     low: float
     high: float
     seeds: int
+    indicative: bool = False  # It has too few seeds, and borrows the spread of other rows.
 
     def __str__(self) -> str:
         return f"{self.mean:+.1f} [{self.low:+.1f}, {self.high:+.1f}]"
 
     def verdict(self, direction: int) -> str:
         """On the claim that the difference has the sign of ``direction``."""
-        if self.seeds < MIN_SEEDS:
+        if self.seeds < MIN_SEEDS and not self.indicative:
             return "provisional"
+        caveat = " (indicative)" if self.indicative else ""
         if self.low <= 0 <= self.high:
-            return "inconclusive"
-        return "reproduced" if self.mean * direction > 0 else "contradicted"
+            return "inconclusive" + caveat
+        return ("reproduced" if self.mean * direction > 0 else "contradicted") + caveat
+
+
+class Spread(NamedTuple):
+    """The variance of one seed's difference between two rows, and its degrees of freedom."""
+
+    variance: float
+    freedom: int
+
+
+def seed_spread(scores: np.ndarray) -> Spread:
+    """From R×S scores of rows and seeds: twice the variance that neither row nor seed explains."""
+    residuals = scores - scores.mean(0) - scores.mean(1, keepdims=True) + scores.mean()
+    freedom = (scores.shape[0] - 1) * (scores.shape[1] - 1)
+    return Spread(2 * float(np.sum(residuals**2)) / freedom, freedom)
 
 
 def paired_bootstrap(
-    gains: np.ndarray, videos: np.ndarray, group: np.ndarray, versus: np.ndarray | None = None
+    gains: np.ndarray,
+    videos: np.ndarray,
+    group: np.ndarray,
+    versus: np.ndarray | None = None,
+    borrowed: Spread | None = None,
 ) -> Difference:
     """The mean of S×N ``gains`` over the samples in ``group``, less their mean over ``versus``.
 
     A gain is one model's score minus another's, for one seed and sample. ``videos`` names each
     sample's video. A video's samples are drawn together, because their errors go together.
+    A ``borrowed`` spread stands in for that of the S seeds.
     """
     seeds, random = len(gains), np.random.default_rng(0)
     in_video = videos[:, None] == np.unique(videos)  # N×V
@@ -57,11 +79,14 @@ def paired_bootstrap(
         other_by_seed, other_by_draw = means(versus)
         by_seed, by_draw = by_seed - other_by_seed, by_draw - other_by_draw
         video_count = min(video_count, len(set(videos[versus])))
-    mean, margin = float(by_seed.mean()), _margin(float(np.nanvar(by_draw)), by_seed, video_count)
-    return Difference(mean, mean - margin, mean + margin, seeds)
+    mean = float(by_seed.mean())
+    margin = _margin(float(np.nanvar(by_draw)), by_seed, video_count, borrowed)
+    return Difference(mean, mean - margin, mean + margin, seeds, borrowed is not None)
 
 
-def _margin(draw_variance: float, by_seed: np.ndarray, videos: int) -> float:
+def _margin(
+    draw_variance: float, by_seed: np.ndarray, videos: int, borrowed: Spread | None
+) -> float:
     """Student's t times the bootstrap's standard error, with Satterthwaite's degrees of freedom.
 
     The draws' own percentiles would be too narrow. Resampled seeds never leave the range of the
@@ -71,6 +96,8 @@ def _margin(draw_variance: float, by_seed: np.ndarray, videos: int) -> float:
     seed_freedom, video_freedom = max(seeds - 1, 1), max(videos - 1, 1)
     of_videos = max(draw_variance - by_seed.var() / seeds, 0)
     of_seeds = by_seed.var() / seed_freedom  # Unbiased, which its share of the draws' is not.
+    if borrowed:
+        of_seeds, seed_freedom = borrowed.variance / seeds, borrowed.freedom
     variance = of_videos + of_seeds
     if variance == 0:
         return 0.0

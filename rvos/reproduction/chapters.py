@@ -14,7 +14,10 @@ from rvos.reproduction.study import ASSETS, Study
 CHAPTERS = {  # The tables that each one shows.
     "13-reproducing-htr.ipynb": {"htr-1", "htr-6", "htr-7", "htr-10"},
     "14-reproducing-tce-rvos.ipynb": {"tce-1", "tce-4", "tce-5"},
-    "15-scorecard.ipynb": {"tce-htr", "tce-mcs", "htr-scenarios", "kinds", "language"},
+    "15-scorecard.ipynb": {
+        *("tce-htr", "tce-mcs", "htr-scenarios", "kinds", "language"),
+        *("htr-sgmg", "htr-5", "htr-8", "htr-9", "tce-6", "htr-code", "tce-code"),
+    },
 }
 FOLDERS = (ASSETS / "notebooks", ASSETS.parents[1] / "notebooks")  # In a wheel; in a checkout.
 

@@ -45,6 +45,12 @@ def reproduce(
     }
     if missing and not study.pretrains and not study.pretrained.exists():
         raise RvosError(f"{study.pretrained} is missing; add --pretrain to train your own")
+    for row, seed in list(missing):  # A second stage waits for its first.
+        first = study.recipe(row, seed).init
+        if first != PRETRAINED and not study.find_weights(first, seed):
+            entries = missing.pop((row, seed))
+            missing[first, seed] = _plan((), study, [first], [seed])[first, seed]
+            missing[row, seed] = entries
     if missing and study.pretrains:
         missing = {(PRETRAINED, 0): [], **missing}
     _announce(missing, study)
@@ -84,10 +90,15 @@ def ship(
 def _plan(tables: Iterable[str], study: Study, rows: Iterable[str], seeds: Iterable[int]) -> Plan:
     """Seed by seed, so that every table has a first figure early."""
     needed = dict.fromkeys(e for t in choose("table", tables, TABLES) for e in TABLES[t].entries)
-    rows, seeds = choose("row", rows, ROWS), list(seeds) or SCALES[study.scale].seeds
+    rows, seeds = choose("row", rows, ROWS), list(seeds)
     if not set(seeds) <= set(SEEDS):
         raise RvosError(f"the tables use the seeds {SEEDS}; choose among them")
-    plan = {(row, seed): [e for e in needed if e.row == row] for seed in seeds for row in rows}
+    plan = {
+        (row, seed): [entry for entry in needed if entry.row == row]
+        for seed in seeds or SCALES[study.scale].seeds
+        for row in rows
+        if seeds or seed == SEEDS[0] or not Entry(row).indicative
+    }
     if not any(plan.values()):
         raise RvosError(f"these tables do not use {', '.join(rows)}; name other tables or rows")
     return {run: entries for run, entries in plan.items() if entries}

@@ -76,7 +76,8 @@ def _difference(values: dict[str, Any] | None) -> str:
     if values is None:
         return NOT_RUN
     found = Difference(**values)
-    return str(found) if found.seeds >= MIN_SEEDS else f"{found} provisional, {_seeds(found.seeds)}"
+    label = "indicative" if found.indicative else "provisional"
+    return str(found) if found.seeds >= MIN_SEEDS else f"{found} {label}, {_seeds(found.seeds)}"
 
 
 def _seeds(count: int) -> str:

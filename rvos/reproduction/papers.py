@@ -5,15 +5,25 @@ from dataclasses import dataclass
 from rvos.reproduction.tables import (
     BY_LENGTH,
     BY_SCENARIO,
+    CELL_4,
+    CELL_16,
     FTF,
     GLOBAL,
     HTR,
+    HTR_3,
+    HTR_10,
     IQT,
     LOCAL,
     MCS,
     RATIOS,
     REFERFORMER,
+    S_HTR,
+    SGMG,
     TCE,
+    TCE_3,
+    TCE_4,
+    TWO_STAGE,
+    X_HTR,
     Pair,
 )
 
@@ -48,6 +58,23 @@ QUOTED = {
         _JF + MCS,
         {"ReferFormer": "59.4 58.0 60.9 50.5 40.8 5.9", "HTR": "64.2 62.7 65.7 63.3 53.8 10.9"},
     ),
+    "htr-sgmg": Quoted(
+        "Ref-YouTube-VOS, VideoSwin-T, not pre-trained",
+        _JF + MCS,
+        {"SgMg": "58.9 57.7 60.0 50.7 39.0 7.3", "S-HTR": "61.5 60.0 63.0 62.2 50.5 8.5"},
+    ),
+    "htr-5": Quoted(
+        "Ref-YouTube-VOS, Swin-L",
+        ("J&F", "frames a second"),
+        {
+            "ReferFormer": "62.4 -",
+            "ReferFormer + CFBI": "63.3 7",
+            "ReferFormer + STCN": "63.6 69",
+            "ReferFormer + XMem": "64.4 61",
+            "X-HTR": "65.0 168",
+            "HTR": "67.1 181",
+        },
+    ),
     "htr-6": Quoted(
         _VIDEO_SWIN,
         ("J&F", "MCS@0.1", "MCS@0.5"),
@@ -67,6 +94,14 @@ QUOTED = {
             "50%": "63.9 62.5 65.3",
             "75%": "63.2 61.7 64.6",
         },
+    ),
+    "htr-8": Quoted(
+        _VIDEO_SWIN, _JF, {"8": "63.4 62.1 64.8", "16": "64.2 62.7 65.7", "32": "63.3 61.8 64.8"}
+    ),
+    "htr-9": Quoted(
+        _VIDEO_SWIN,
+        ("MCS@0.5", *_JF),
+        {"3": "51.0 62.0 60.6 63.4", "5": "53.8 64.2 62.7 65.7", "10": "54.6 64.9 63.4 66.4"},
     ),
     "htr-10": Quoted(
         "J&F on Ref-DAVIS17",
@@ -95,6 +130,9 @@ QUOTED = {
             "TCE-RVOS": "65.9 57.4 40.1 62.6 45.3 66.1 53.4 65.5 48.6 62.6 40.5 56.7 67.0 55.5",
         },
     ),
+    "tce-6": Quoted(
+        _RESNET, _JF, {"T=3": "57.7 56.5 58.9", "T=4": "58.7 57.3 60.0", "T=5": "59.6 58.3 60.8"}
+    ),
 }
 
 _HTR_GAIN, _TCE_GAIN = Pair(HTR, REFERFORMER), Pair(TCE, REFERFORMER)
@@ -102,6 +140,14 @@ CLAIMS = {
     "htr-1": [
         Claim("HTR §IV-C1", "HTR beats ReferFormer", _HTR_GAIN),
         *(Claim("HTR §IV-C3", f"HTR is more consistent at {mcs}", _HTR_GAIN, mcs) for mcs in MCS),
+    ],
+    "htr-sgmg": [
+        Claim("HTR §IV-C1", "S-HTR beats SgMg", Pair(S_HTR, SGMG)),
+        Claim("HTR Table I", "S-HTR is more consistent at MCS@0.1", Pair(S_HTR, SGMG), "MCS@0.1"),
+    ],
+    "htr-5": [
+        Claim("HTR §IV-G1", "HTR beats a separate tracker", Pair(HTR, TWO_STAGE)),
+        Claim("HTR §IV-G1", "HTR beats X-HTR", Pair(HTR, X_HTR)),
     ],
     "htr-6": [
         Claim("HTR §IV-G2", "Local memory beats none", Pair(LOCAL, REFERFORMER)),
@@ -113,6 +159,14 @@ CLAIMS = {
     "htr-7": [
         Claim("HTR §IV-G3", f"Memorising 25% beats {other.ratio:.0%}", Pair(HTR, other))
         for other in RATIOS
+    ],
+    "htr-8": [
+        Claim("HTR §IV-G4", "The usual stride beats half of it", Pair(HTR, CELL_4)),
+        Claim("HTR §IV-G4", "The usual stride beats twice it", Pair(HTR, CELL_16)),
+    ],
+    "htr-9": [
+        Claim("HTR Table IX", "Training HTR on 5 frames beats 3", Pair(HTR, HTR_3)),
+        Claim("HTR Table IX", "Training HTR on 10 frames beats 5", Pair(HTR_10, HTR)),
     ],
     "htr-10": [
         Claim("HTR §IV-G6", f"HTR beats ReferFormer on {length}", _HTR_GAIN, group=length)
@@ -133,5 +187,9 @@ CLAIMS = {
             ("under full occlusion than none", "occlusion: full", "occlusion: no"),
             ("when the object is at times out of view", "presence: partial", "presence: full"),
         ]
+    ],
+    "tce-6": [
+        Claim("TCE-RVOS Table 6", "A window of 4 frames beats 3", Pair(TCE_4, TCE_3)),
+        Claim("TCE-RVOS Table 6", "A window of 5 frames beats 4", Pair(TCE, TCE_4)),
     ],
 }

@@ -1,15 +1,17 @@
 """From records to a table's figures: means, differences and verdicts, in percent."""
 
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rvos.reproduction.bootstrap import Difference, paired_bootstrap
+from rvos.reproduction.bootstrap import MIN_SEEDS, Difference, Spread, paired_bootstrap, seed_spread
 from rvos.reproduction.layout import markdown
 from rvos.reproduction.papers import CLAIMS, QUOTED, Claim
+from rvos.reproduction.records import Record
 from rvos.reproduction.study import SCALES, Study
-from rvos.reproduction.tables import GROUPS, TABLES, Entry, Pair
+from rvos.reproduction.tables import GROUPS, MAIN, TABLES, Entry, Pair
 
 
 class TableResult:
@@ -20,6 +22,7 @@ class TableResult:
 
     def __init__(self, name: str, study: Study) -> None:
         self.name, self.table, self.scale = name, TABLES[name], study.scale
+        self.study = study
         self.claims, self.quoted = CLAIMS.get(name, []), QUOTED.get(name)
         self.records = {entry: study.records(entry) for entry in self.table.entries}
 
@@ -38,11 +41,13 @@ class TableResult:
         if not seeds:
             return None
         samples = ours[seeds[0]]
-        groups = [GROUPS[name](samples) for name in (group, versus) if name]
-        if not all(chosen.any() for chosen in groups):
+        inside, other = GROUPS[group](samples), GROUPS[versus](samples) if versus else None
+        if not inside.any() or (other is not None and not other.any()):
             return None
         gains = np.array([ours[s].measure(measure) - theirs[s].measure(measure) for s in seeds])
-        return paired_bootstrap(gains, samples.column("video"), *groups)
+        borrows = len(seeds) < MIN_SEEDS and any(entry.indicative for entry in pair)
+        spread = self._main_spread(measure, inside, other) if borrows else None
+        return paired_bootstrap(gains, samples.column("video"), inside, other, spread)
 
     def summary(self) -> dict[str, Any]:
         """The whole table, as ``--json`` prints it."""
@@ -81,6 +86,22 @@ class TableResult:
         return markdown(self.summary())
 
     _repr_markdown_ = __repr__
+
+    @cached_property
+    def _main_records(self) -> list[list[Record]]:
+        """Of the main rows that have all their seeds."""
+        rows = [list(self.study.records(entry).values()) for entry in MAIN]
+        return [records for records in rows if len(records) == MIN_SEEDS]
+
+    def _main_spread(
+        self, measure: str, group: np.ndarray, versus: np.ndarray | None
+    ) -> Spread | None:
+        """How much such a difference moves from seed to seed in the main tables."""
+        if len(self._main_records) < 2:
+            return None
+        values = np.array([[x.measure(measure) for x in row] for row in self._main_records])
+        rest = 0 if versus is None else values[..., versus].mean(-1)
+        return seed_spread(values[..., group].mean(-1) - rest)
 
     def _count(self, group: str) -> int | None:
         records = (record for by_seed in self.records.values() for record in by_seed.values())

@@ -34,8 +34,8 @@ def complete(
         _claim_folder(study, row, seed)
         if not weights.exists():
             recipe = study.recipe(row, seed)
-            if recipe.init and study.pretrains:
-                recipe = recipe.replace(init=str(study.pretrained))
+            if start := study.own_start(row, seed):
+                recipe = recipe.replace(init=str(start))
             rvos.train(recipe, run.path, resume=True, device=device)
             write_weights(rvos.load(run.path, device="cpu").network, weights, torch.float16)
         seconds = sum(json.loads(line)["seconds"] for line in run.log.read_text().splitlines())

@@ -86,6 +86,15 @@ class Study:
             paths.append(shipped_weights(row))
         return next(filter(Path.exists, paths), None)
 
+    def own_start(self, row: str, seed: int) -> Path | None:
+        """The pre-training or first stage that a row starts from, unless it is a shipped one."""
+        init = RECIPES[row].init
+        if init == PRETRAINED:
+            return self.pretrained if self.pretrains else None
+        if not init or self.find_weights(init, seed) == shipped_weights(init):
+            return None
+        return self.weights(init, seed)
+
     def own_record(self, entry: Entry, seed: int) -> Path:
         return self.folder / "records" / _record_name(entry, seed)
 
@@ -95,7 +104,8 @@ class Study:
     def setup(self, row: str, seed: int) -> dict[str, Any]:
         """All the settings that decide a run's scores, as JSON holds them."""
         recipe, scale = self.recipe(row, seed), SCALES[self.scale]
-        start = digest(self.pretrained) if recipe.init and self.pretrained.exists() else None
+        path = self.own_start(row, seed) or shipped_weights(recipe.init)
+        start = digest(path) if path.exists() else None
         setup = {"ref-shapes version": VERSION, "evaluation": [scale.split, scale.videos]}
         return _as_json(setup | {"pre-training": start} | flat_settings(recipe))
 
@@ -109,9 +119,9 @@ class Study:
                 raise RvosError(f"{path} was made with a different {name}; {remedy}")
 
     def record(self, entry: Entry, seed: int) -> Record | None:
-        """An entry's record, if any. A run that was trained here hides all its shipped ones."""
-        path = self.own_record(entry, seed)
-        if not (self.fresh or self.pretrains or self.weights(entry.row, seed).exists()):
+        """An entry's record, if any. A run or a start that is trained here hides shipped ones."""
+        path, start = self.own_record(entry, seed), self.own_start(entry.row, seed)
+        if not (self.fresh or start or self.weights(entry.row, seed).exists()):
             path = path if path.exists() else shipped_record(entry, seed)
         if not path.exists():
             return None

@@ -24,12 +24,24 @@ class Entry:
         ratio = f"+ratio{self.ratio:g}" if self.ratio else ""
         return self.row + ratio + ("+rotated" if self.rotated else "")
 
+    @property
+    def indicative(self) -> bool:
+        """Whether one seed is all that its row gets by default."""
+        return Entry(self.row) not in MAIN
+
 
 REFERFORMER, FTF, IQT = Entry("referformer-book"), Entry("ftf-book"), Entry("iqt-book")
 LOCAL, GLOBAL, HTR = Entry("htr-local-book"), Entry("htr-global-book"), Entry("htr-book")
 TCE, TCE_HTR = Entry("tce-book"), Entry("tce-htr-book")
 RATIOS = tuple(Entry(HTR.row, ratio) for ratio in (0.01, 0.5, 0.75))  # HTR itself has 0.25.
 METHODS = (REFERFORMER, TCE, HTR, TCE_HTR)
+MAIN = (*METHODS, FTF, IQT, LOCAL, GLOBAL)  # These have three seeds; one will do for the rest.
+
+SGMG, S_HTR, X_HTR, TWO_STAGE = (Entry(f"{x}-book") for x in ("sgmg", "shtr", "xhtr", "two-stage"))
+CELL_4, CELL_16 = Entry("htr-cell4-book"), Entry("htr-cell16-book")
+HTR_3, HTR_10 = Entry("htr-frames3-book"), Entry("htr-frames10-book")
+TCE_3, TCE_4 = Entry("tce-frames3-book"), Entry("tce-frames4-book")
+HTR_PAPER, TCE_PAPER = Entry("htr-paper-book"), Entry("tce-paper-book")
 
 Group = Callable[[Record], np.ndarray]  # For each sample, whether it belongs.
 
@@ -92,16 +104,38 @@ def _against(baseline: Entry, *entries: Entry) -> tuple[Pair, ...]:
 
 ACCURACY = ("J&F", "wrong_object", "J", "F")
 MCS = ("MCS@0.1", "MCS@0.5", "MCS@0.9")
+CONSISTENCY = ("J&F", "wrong_object", *MCS)
 MEMORIES = _against(REFERFORMER, LOCAL, GLOBAL, HTR)
 TCE_PARTS = _against(REFERFORMER, FTF, IQT, TCE)
 TABLES = {
     "htr-1": Table("HTR Table I: the main result", _against(REFERFORMER, HTR), ACCURACY + MCS),
-    "htr-6": Table("HTR Table VI: parts of the memory", MEMORIES, ("J&F", "wrong_object", *MCS)),
+    "htr-sgmg": Table("HTR Table I: the memory on SgMg", _against(SGMG, S_HTR), ACCURACY + MCS),
+    "htr-5": Table(
+        "HTR Table V: other trackers",
+        (*_against(REFERFORMER, TWO_STAGE, X_HTR, HTR), Pair(LOCAL, TWO_STAGE)),
+        CONSISTENCY,
+        note="The published CFBI, STCN and XMem weights were not run. two-stage-book is "
+        "referformer-book with a tracker in STCN's style, and htr-local-book is that memory "
+        "trained end to end. `rvos bench memory` gives the speeds.",
+    ),
+    "htr-6": Table("HTR Table VI: parts of the memory", MEMORIES, CONSISTENCY),
     "htr-7": Table(
         "HTR Table VII: the share of frames that are memorised",
         _against(HTR, *RATIOS),
         ACCURACY,
         note="All four share the weights of htr-book, whose own ratio is 0.25.",
+    ),
+    "htr-8": Table(
+        "HTR Table VIII: the stride of the memory",
+        _against(HTR, CELL_4, CELL_16),
+        ACCURACY,
+        note="Our frames are smaller, so the paper's 8, 16 and 32 become 4, 8 (htr-book) and 16.",
+    ),
+    "htr-9": Table(
+        "HTR Table IX: frames in a training clip",
+        _against(HTR, HTR_3, HTR_10),
+        (*ACCURACY, "MCS@0.5"),
+        note="htr-book has 5. The steps are the same, so longer clips also mean more frames seen.",
     ),
     "htr-10": Table(
         "HTR Table X: video length",
@@ -113,12 +147,30 @@ TABLES = {
     "tce-1": Table("TCE-RVOS Table 1: the main result", _against(REFERFORMER, TCE), ACCURACY),
     "tce-4": Table("TCE-RVOS Table 4: FTF and IQT", TCE_PARTS, ACCURACY),
     "tce-5": Table("TCE-RVOS Table 5: scenarios", TCE_PARTS, groups=tuple(BY_SCENARIO)),
+    "tce-6": Table(
+        "TCE-RVOS Table 6: the temporal window",
+        _against(TCE, TCE_3, TCE_4),
+        ACCURACY,
+        note="The window is the training clip, which is 5 frames in tce-book.",
+    ),
+    "htr-code": Table(
+        "HTR's memory as written and as released",
+        _against(HTR, HTR_PAPER),
+        CONSISTENCY,
+        note="As written, it reads every entry and holds only the references.",
+    ),
+    "tce-code": Table(
+        "TCE-RVOS's order as written and as released",
+        _against(TCE, TCE_PAPER),
+        CONSISTENCY,
+        note="As written, FTF and IQT follow the attention within a frame.",
+    ),
     "tce-htr": Table(
         "TCE-RVOS's referrer with HTR's memory",
         tuple(Pair(TCE_HTR, baseline) for baseline in (REFERFORMER, TCE, HTR)),
         ACCURACY + MCS,
     ),
-    "tce-mcs": Table("Mask consistency of TCE-RVOS", TCE_PARTS, ("J&F", "wrong_object", *MCS)),
+    "tce-mcs": Table("Mask consistency of TCE-RVOS", TCE_PARTS, CONSISTENCY),
     "htr-scenarios": Table("HTR by scenario", MEMORIES, groups=tuple(BY_SCENARIO)),
     "kinds": Table(
         "Kinds of expression",

@@ -26,6 +26,10 @@ class Objective(nn.Module):
         """Each weighted term for each sentence, summed over the decoder's layers."""
         referrer, memory, recipe = self.network.referrer, self.network.memory, self.recipe
         clips, index, targets = batch.clips, batch.clip_of, batch.targets
+        if memory is not None and self.network.config.two_stage:  # The referrer is finished.
+            truth, shown = targets.masks.float(), targets.visible.float()
+            loss = self.propagate(memory.encode(clips, []), batch, truth, shown, progress)
+            return {"propagation": loss}
         maps = self.network.backbone(clips.pixels)
         if batch.labelled:  # Only the backbone sees the frames round the labelled one.
             maps = [x[range(len(x)), batch.labelled][:, None] for x in maps]
@@ -52,7 +56,7 @@ class Objective(nn.Module):
 
         if memory is not None:
             drawn = resize(logits.detach().squeeze(2), targets.masks.shape[-2:]).sigmoid()
-            terms["propagation"] = recipe.propagation_weight * self.propagate(
+            terms["propagation"] = self.propagate(
                 memory.encode(clips, maps), batch, drawn, match.score_logits.squeeze(2), progress
             )
         return dict(terms)
@@ -83,4 +87,5 @@ class Objective(nn.Module):
             list(range(count, length)),
             config.replace(top_k=0),  # Every key gets a gradient.
         )
-        return losses.propagation_loss(logits, truth[:, count:], losses.hard_share(progress))
+        loss = losses.propagation_loss(logits, truth[:, count:], losses.hard_share(progress))
+        return self.recipe.propagation_weight * loss

@@ -52,6 +52,7 @@ def build_optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optim
     rates = {  # The first part that matches decides.
         **dict.fromkeys(RESNET_STEM if recipe.freeze_stem else (), 0.0),
         "backbone.": recipe.backbone_rate,
+        "memory.backbone.": recipe.backbone_rate,
         "referrer.text_encoder.roberta.": recipe.text_rate,
         "memory.": recipe.rate * recipe.memory_factor,
     }

@@ -83,6 +83,10 @@ class Recipe(Settings):
             raise unknown("setting to inherit", name, MODEL_SETTINGS)
         if self.model.referrer == "detector":
             raise RvosError("only the query referrer can be trained; set referrer=queries")
+        if self.model.two_stage and not (self.init and self.model.memory != "none"):
+            raise RvosError(
+                "a second stage needs a trained referrer and a memory; set init, memory"
+            )
         if self.model.memory != "none" and self.frames < 2:
             raise RvosError("a memory learns from two or more frames; raise frames")
         if self.model.memory != "none" and self.one_labelled_frame:

@@ -70,17 +70,27 @@ VIDEO = PRETRAINING.replace(
     backbone_rate=1e-3,
     freeze_norm=True,
 )
+HTR_BOOK, TCE_BOOK = VIDEO.replace(memory="hybrid"), VIDEO.replace(frame_tokens=8, iqt=True)
 RECIPES = {
     "scratch-book": PRETRAINING.replace(steps=600, save_every=100),  # short enough to watch
     "pretrained-book": PRETRAINING,
     "referformer-book": VIDEO,
     "ftf-book": VIDEO.replace(frame_tokens=8),
     "iqt-book": VIDEO.replace(iqt=True),
-    "tce-book": VIDEO.replace(frame_tokens=8, iqt=True),
+    "tce-book": TCE_BOOK,
     "htr-local-book": VIDEO.replace(memory="local"),
     "htr-global-book": VIDEO.replace(memory="global"),
-    "htr-book": VIDEO.replace(memory="hybrid"),
-    "tce-htr-book": VIDEO.replace(frame_tokens=8, iqt=True, memory="hybrid"),
+    "htr-book": HTR_BOOK,
+    "tce-htr-book": TCE_BOOK.replace(memory="hybrid"),
+    "sgmg-book": VIDEO.replace(referrer="spectral"),
+    "shtr-book": HTR_BOOK.replace(referrer="spectral"),
+    "xhtr-book": VIDEO.replace(memory="xmem"),
+    "two-stage-book": VIDEO.replace(init="referformer-book", memory="local", two_stage=True),
+    **{f"htr-cell{n}-book": HTR_BOOK.replace(memory_cell=n) for n in (4, 16)},
+    **{f"htr-frames{n}-book": HTR_BOOK.replace(frames=n) for n in (3, 10)},
+    **{f"tce-frames{n}-book": TCE_BOOK.replace(frames=n) for n in (3, 4)},
+    "htr-paper-book": HTR_BOOK.replace(top_k=0, memory_stride=0),
+    "tce-paper-book": TCE_BOOK.replace(order="paper"),
     **PAPER_RECIPES,
     "fine-tune": FINE_TUNE,
 }

@@ -44,6 +44,8 @@ def initial_network(recipe: Recipe) -> Network:
 
 def copy_shared_parts(source: Network, network: Network, recipe: Recipe) -> None:
     ours, theirs = network.state_dict(), source.state_dict()
+    if network.config.two_stage:  # Its own backbone starts as a copy of the referrer's.
+        theirs = source.backbone.state_dict(prefix="memory.backbone.") | theirs
     shared = {k: x for k, x in theirs.items() if k in ours and x.shape == ours[k].shape}
     optional = OPTIONAL + (SGMG if source.config.referrer != network.config.referrer else ())
     for key in [*ours, *theirs]:
