@@ -24,7 +24,7 @@ from rvos.hardware import choose_device, choose_precision, inference
 from rvos.model.clip import Clip
 from rvos.model.network import Network
 from rvos.result import Masks, Result
-from rvos.training.recipes import RECIPES
+from rvos.training.recipes import BOOK, RECIPES
 from rvos.training.trainer import Trainer
 from rvos.video import Video
 from rvos.weights import write_weights
@@ -124,7 +124,7 @@ class Bench:
 
     def memory(self) -> Iterator[Timing]:
         """HTR's Table V: all that follows the referrer, with a quarter of the frames drawn."""
-        device, count = choose_device(self.device), 8 * len(self._frames)
+        device, count = choose_device(self.device), min(8 * len(self._frames), BOOK.clip_length)
         frames = torch.from_numpy(demo_frames(count, 128, 128)).to(device)
         clip, drawn = Clip.from_frames([frames]), list(range(0, count, 4))
         targets, masks = sorted(set(range(count)) - set(drawn)), clip.colours(drawn)[:, :, 0]
