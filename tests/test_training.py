@@ -141,9 +141,12 @@ def test_samples_depend_on_seed_and_index_alone():
     assert not torch.equal(first.frames, other.frames)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_every_weight_gets_a_gradient(precision):
-    trainer = Trainer(RECIPES["tce-htr-book"].replace(**QUICK), "cpu", precision)
+@pytest.mark.parametrize(
+    ("row", "precision"),
+    [("tce-htr", "fp32"), ("tce-htr", "bf16"), ("xhtr", "bf16"), ("htr-cell4", "fp32")],
+)
+def test_every_weight_gets_a_gradient(row, precision):
+    trainer = Trainer(RECIPES[f"{row}-book"].replace(**QUICK), "cpu", precision)
     trainer.accumulate_gradients([trainer.samples[i] for i in range(2)])
     idle = [key for key, p in trainer.network.named_parameters() if p.grad is None]
     assert idle == []
