@@ -97,7 +97,7 @@ class Result:
     Attributes:
         masks: T×H×W booleans at the video's own size.
         scores: T confidences in [0, 1].
-        reference_frames: a list of those whose masks the memory spread; empty without a memory.
+        reference_frames: a list of the frames whose masks the memory spread; empty without one.
     """
 
     video: Video
