@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import tomllib
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -180,6 +181,22 @@ def test_a_second_stage_follows_its_own_first_stage(study, monkeypatch):
     assert done == [(row, 0) for row in (studies.PRETRAINED, REFERFORMER.row, TWO_STAGE.row)]
 
 
+def test_a_long_row_goes_on_from_its_namesake_with_new_clips(study, monkeypatch):
+    done = []
+    monkeypatch.setattr(commands, "complete", lambda _, row, seed, *rest: done.append(row))
+    reproduce("longer", study=replace(study, pretrain=True), rows=["tce-long-book"])
+    assert done == [studies.PRETRAINED, TCE.row, "tce-long-book"]
+    first, second = (study.recipe(row, 2) for row in done[1:])
+    assert second == first.replace(init=TCE.row, seed=3)
+
+
+def test_by_default_only_the_main_entries_get_three_seeds(study):
+    plan = commands._plan(["language", "htr-7", "htr-5"], study, [HTR.row, X_HTR.row], [])
+    runs = Counter(entry.name for entries in plan.values() for entry in entries)
+    assert runs["htr-book"] == runs["htr-book+ratio0.5"] == 3
+    assert runs["htr-book+rotated"] == runs["xhtr-book"] == 1
+
+
 def test_a_claim_about_groups_compares_their_gains(study):
     invent(study, REFERFORMER)
     invent(study, TCE, np.resize([10, 4, 20], 120))  # no, partial and full occlusion
@@ -233,10 +250,18 @@ def test_shipped_records_serve_any_folder_unless_ignored(study, tmp_path):
         assert not replace(other, **change).records(HTR)
 
 
+@pytest.mark.parametrize(("row", "files"), [("htr-frames3-book", 1), ("htr-cell4-book", 2)])
+def test_weights_ship_only_for_a_new_model(study, row, files):
+    invent(study, Entry(row), seeds=[0])
+    study.weights(row, 0).parent.mkdir()
+    study.weights(row, 0).write_text("weights")
+    assert len(ship(study=study)) == files
+
+
 def test_the_packages_records_fit_its_recipes_and_weights(tmp_path):
     study = Study(out=tmp_path)
     for entry in {entry for table in TABLES.values() for entry in table.entries}:
-        if first := study.records(entry).get(0):
+        if (first := study.records(entry).get(0)) and not commands._repeats_a_model(entry.row):
             assert first.weights == studies.digest(studies.shipped_weights(entry.row))
 
 

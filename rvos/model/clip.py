@@ -49,6 +49,11 @@ class Clip:
         return x[..., :height, :width]
 
 
+def full_precision(x: Tensor) -> torch.autocast:
+    """A block in which nothing on x's device is rounded to half precision."""
+    return torch.autocast(x.device.type, enabled=False)
+
+
 def as_images(x: Tensor) -> Tensor:
     """…×C×h×w as N×C×h×w. A plain reshape of one frame hides that it is stored channels-last."""
     if x.stride(-3) == 1:

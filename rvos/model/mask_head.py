@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rvos.config import Config
-from rvos.model.clip import as_images
+from rvos.model.clip import as_images, full_precision
 from rvos.model.decoder import Candidates
 from rvos.model.deformable import cell_centres
 from rvos.model.layers import MLP
@@ -46,7 +46,7 @@ def draw(features: Tensor, kernels: Tensor, boxes: Tensor, sizes: Tensor) -> Ten
     """B×T×Q×h×w logits, from B×T×C×h×w features and each clip's width and height."""
     h, w = features.shape[-2:]
     offsets = box_offsets(boxes, sizes, (h, w), MASK_STRIDE)
-    with torch.autocast(features.device.type, enabled=False):  # bf16 cannot count 640 pixels.
+    with full_precision(features):  # bf16 cannot count 640 pixels.
         logits = dynamic_masks(features.flatten(-2).float(), kernels.float(), offsets)
     return logits.unflatten(-1, (h, w))
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rvos.config import Config
-from rvos.model.clip import Clip, Frames
+from rvos.model.clip import Clip, Frames, full_precision
 from rvos.model.gather import largest, weighted_rows
 from rvos.progress import stage
 
@@ -126,6 +126,27 @@ class HybridMemory(nn.Module, ABC):
     def decode(self, frames: MemoryFeatures, local: Tensor, association: Tensor) -> Tensor:
         """B×T×H×W logits, from the local read Ŷ and the global read X̂."""
 
+    def summarise(self, given: References, mask_features: Tensor, config: Config) -> Tensor:
+        """What is kept beside the local memory: the two global tokens, B×2×c."""
+        probability, cell = given.probability, config.memory_cell
+        joint = to_cells(self.joint(given.frames, mask_features))
+        if config.token_weights == "area":
+            weights = F.avg_pool2d(probability, cell)
+        else:
+            weights = probability[..., ::cell, ::cell]
+        with full_precision(joint):
+            return global_tokens(joint.unflatten(1, (weights.shape[1], -1)), weights.flatten(2))
+
+    def associate(self, frame: MemoryFeatures, local: Tensor, summary: Tensor) -> Tensor:
+        """The global read X̂ of one frame, B×1×2×h×w."""
+        joint = to_cells(self.joint(frame, local))
+        with full_precision(joint):
+            return to_maps(global_read(joint, summary), frame.key)
+
+    def revise(self, summary: Tensor, frame: MemoryFeatures, logits: Tensor) -> Tensor:
+        """The summary after one more target. HTR's tokens never change."""
+        return summary
+
     def propagate(
         self,
         features: MemoryFeatures,
@@ -136,42 +157,30 @@ class HybridMemory(nn.Module, ABC):
         past: References | None = None,
     ) -> Tensor:
         """The targets' logits, B×targets×H×W, from the references' B×R×H×W probabilities."""
-        full_precision = torch.autocast(probability.device.type, enabled=False)
         given = References(features[:, references], probability)
         if past is not None:  # references from the earlier clips of a long video
             given = past + given
-        frames, probability = given.frames, given.probability
-        mask_features = self.encode_masks(frames, probability)
-        keys, values = to_cells(frames.key), to_cells(mask_features)
-        joint = to_cells(self.joint(frames, mask_features)).unflatten(1, (probability.shape[1], -1))
-        if config.token_weights == "area":
-            weights = F.avg_pool2d(probability, config.memory_cell)
-        else:
-            weights = probability[..., :: config.memory_cell, :: config.memory_cell]
-        with full_precision:
-            tokens = global_tokens(joint, weights.flatten(2))
+        mask_features = self.encode_masks(given.frames, given.probability)
+        keys, values = to_cells(given.frames.key), to_cells(mask_features)
+        summary = self.summarise(given, mask_features, config)
 
         outputs = []
         for step in stage("memory", range(len(targets))):
             frame = features[:, targets[step] : targets[step] + 1]
-            with full_precision:
-                local = to_maps(
-                    local_read(to_cells(frame.key), keys, values, config.top_k), frame.key
-                )
+            with full_precision(keys):
+                read = local_read(to_cells(frame.key), keys, values, config.top_k)
+            local = to_maps(read, frame.key)
             if config.memory == "global":
                 local = torch.zeros_like(local)
-            joint = to_cells(self.joint(frame, local))
-            with full_precision:
-                association = to_maps(global_read(joint, tokens), frame.key)
+            association = self.associate(frame, local, summary)
             if config.memory == "local":
                 association = torch.zeros_like(association)
             outputs.append(self.decode(frame, local, association))
 
-            if (
-                config.memory_stride
-                and step % config.memory_stride == 0
-                and step + 1 < len(targets)
-            ):
+            if step + 1 == len(targets):
+                break
+            summary = self.revise(summary, frame, outputs[-1])
+            if config.memory_stride and step % config.memory_stride == 0:
                 mask_features = self.encode_masks(frame, outputs[-1].sigmoid())
                 keys = torch.cat([keys, to_cells(frame.key)], dim=1)
                 values = torch.cat([values, to_cells(mask_features)], dim=1)

@@ -15,7 +15,7 @@ from transformers.utils.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from rvos.config import Config
 from rvos.errors import RvosError
-from rvos.model.clip import Clip, resize
+from rvos.model.clip import Clip, full_precision, resize
 from rvos.model.hub import pretrained
 from rvos.model.open_language import describe
 from rvos.model.open_motion import Cells
@@ -70,7 +70,7 @@ class DetectorReferrer(nn.Module):
         embeddings, boxes = map(torch.cat, zip(*found, strict=True))
         width, height = clip.sizes[0].tolist()
         extent = clip.pixels.shape[-1] / width, clip.pixels.shape[-2] / height
-        with torch.autocast(boxes.device.type, enabled=False):
+        with full_precision(boxes):
             cells = Cells.from_maps(maps[-1][0, frames], extent)
         return Detections(clip, frames, embeddings, boxes, cells)
 
@@ -110,7 +110,7 @@ class DetectorReferrer(nn.Module):
         parts = describe(sentence)
         phrases = {parts.text, parts.subject, *parts.touching, *parts.lacking}
         matches = {phrase: self.match(detections, phrase) for phrase in phrases}
-        with torch.autocast(detections.boxes.device.type, enabled=False):
+        with full_precision(detections.boxes):
             logits, boxes = follow(parts, matches, detections.boxes, detections.cells)
         seen = np.array(detections.frames)[(logits > logits.max() - OUT_OF_SIGHT).cpu().numpy()]
         if (matches[parts.text] + matches[parts.subject]).max() / 2 < NO_MATCH:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from rvos.config import Config
 from rvos.errors import RvosError
-from rvos.model.clip import Clip, Frames, framewise, in_chunks, resize
+from rvos.model.clip import Clip, Frames, framewise, full_precision, in_chunks, resize
 from rvos.model.decoder import Candidates
 from rvos.model.deformable import Shape, split_levels
 from rvos.model.layers import MLP
@@ -50,7 +50,7 @@ class SpectralBlock(nn.Module):
 
     def forward(self, x: Tensor, bump: Tensor) -> Tensor:
         """N×d×h×w in and out. A spectrum's sums would overflow half precision."""
-        with torch.autocast(x.device.type, enabled=False):
+        with full_precision(x):
             x = x.float()
             damping = self.gate(self.probe(x).mean((2, 3))).sigmoid()[..., None, None]
             spectrum = torch.fft.fft2(x) * (1 - damping * bump)
@@ -83,7 +83,7 @@ class PatchHead(nn.Module):
         offsets = box_offsets(candidates.boxes, sizes, features.shape[-2:], 8)
         w1, w2, b1, b2 = self.controller(candidates.embeddings).float().split(self.sizes, dim=-1)
         w1, w2 = w1.unflatten(-1, (HIDDEN, -1)), w2.unflatten(-1, (HIDDEN, -1))
-        with torch.autocast(features.device.type, enabled=False):
+        with full_precision(features):
             x = torch.einsum("btqoc,btcn->btqon", w1[..., :-2], features.flatten(-2).float())
             x = w2 @ (x + w1[..., -2:] @ offsets + b1[..., None]).relu() + b2[..., None]
         return F.pixel_shuffle(x.unflatten(-1, features.shape[-2:]), PATCH).squeeze(3)

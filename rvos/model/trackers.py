@@ -7,11 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rvos.config import Config
-from rvos.model.backbones import build_backbone, run_backbone
+from rvos.model.backbones import STRIDES, build_backbone, run_backbone
 from rvos.model.clip import Clip, framewise
 from rvos.model.learned_memory import LearnedMemory, conv3
-from rvos.model.memory import MemoryFeatures, References, local_read, to_cells, to_maps
-from rvos.progress import stage
+from rvos.model.memory import MemoryFeatures, References
 
 
 class SeparateTracker(LearnedMemory):
@@ -50,31 +49,12 @@ class XMemory(LearnedMemory):
         del self.joint_projection
         self.sensory = SensoryMemory(channels[self.level] + 1, config.key_width)
 
-    def propagate(
-        self,
-        features: MemoryFeatures,
-        references: list[int],
-        probability: Tensor,
-        targets: list[int],
-        config: Config,
-        past: References | None = None,
-    ) -> Tensor:
-        working = References(features[:, references], probability)
-        working = working if past is None else past + working
-        keys = to_cells(working.frames.key)
-        values = to_cells(self.encode_masks(working.frames, working.probability))
-        state, outputs = torch.zeros_like(features.key[:, :1]), []
-        for step in stage("memory", range(len(targets))):
-            frame = features[:, targets[step] : targets[step] + 1]
-            with torch.autocast(probability.device.type, enabled=False):
-                read = local_read(to_cells(frame.key), keys, values, config.top_k)
-            outputs.append(self.decode(frame, to_maps(read, frame.key), state))
-            if step + 1 == len(targets):
-                break
-            mask = outputs[-1].sigmoid()
-            coverage = F.avg_pool2d(mask, config.memory_cell)[:, :, None]
-            state = self.sensory(state, torch.cat([frame.value, coverage], dim=2))
-            if config.memory_stride and step % config.memory_stride == 0:
-                keys = torch.cat([keys, to_cells(frame.key)], dim=1)
-                values = torch.cat([values, to_cells(self.encode_masks(frame, mask))], dim=1)
-        return torch.cat(outputs, dim=1)
+    def summarise(self, given: References, mask_features: Tensor, config: Config) -> Tensor:
+        return torch.zeros_like(given.frames.key[:, :1])
+
+    def associate(self, frame: MemoryFeatures, local: Tensor, summary: Tensor) -> Tensor:
+        return summary
+
+    def revise(self, summary: Tensor, frame: MemoryFeatures, logits: Tensor) -> Tensor:
+        coverage = F.avg_pool2d(logits.sigmoid(), STRIDES[self.level])[:, :, None]
+        return self.sensory(summary, torch.cat([frame.value, coverage], dim=2))

@@ -15,7 +15,7 @@ CHAPTERS = {  # The tables that each one shows.
     "13-reproducing-htr.ipynb": {"htr-1", "htr-6", "htr-7", "htr-10"},
     "14-reproducing-tce-rvos.ipynb": {"tce-1", "tce-4", "tce-5"},
     "15-scorecard.ipynb": {
-        *("tce-htr", "tce-mcs", "htr-scenarios", "kinds", "language"),
+        *("tce-htr", "tce-mcs", "htr-scenarios", "kinds", "longer", "language"),
         *("htr-sgmg", "htr-5", "htr-8", "htr-9", "tce-6", "htr-code", "tce-code"),
     },
 }

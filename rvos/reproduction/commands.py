@@ -18,7 +18,8 @@ from rvos.reproduction.study import (
     shipped_record,
     shipped_weights,
 )
-from rvos.reproduction.tables import ROWS, TABLES, Entry, choose
+from rvos.reproduction.tables import MAIN, ROWS, TABLES, Entry, choose
+from rvos.training.recipes import RECIPES
 
 DEFAULT = Study()
 Plan = dict[tuple[str, int], list[Entry]]  # The entries of each run, by row and seed.
@@ -38,21 +39,9 @@ def reproduce(
 ) -> dict[str, TableResult]:
     """Train and evaluate what the tables lack, or only some rows and seeds of it, and read them."""
     choose_device(device)
-    missing = {
-        (row, seed): entries
-        for (row, seed), entries in _plan(tables, study, rows, seeds).items()
-        if not all(study.record(entry, seed) for entry in entries)
-    }
+    missing = _missing(_plan(tables, study, rows, seeds), study)
     if missing and not study.pretrains and not study.pretrained.exists():
         raise RvosError(f"{study.pretrained} is missing; add --pretrain to train your own")
-    for row, seed in list(missing):  # A second stage waits for its first.
-        first = study.recipe(row, seed).init
-        if first != PRETRAINED and not study.find_weights(first, seed):
-            entries = missing.pop((row, seed))
-            missing[first, seed] = _plan((), study, [first], [seed])[first, seed]
-            missing[row, seed] = entries
-    if missing and study.pretrains:
-        missing = {(PRETRAINED, 0): [], **missing}
     _announce(missing, study)
     try:
         for (row, seed), entries in missing.items():
@@ -74,7 +63,7 @@ def ship(
         for entry in entries:
             if study.own_record(entry, seed).exists() and study.record(entry, seed):
                 copies[shipped_record(entry, seed)] = study.own_record(entry, seed)
-                if seed == SEEDS[0]:
+                if seed == SEEDS[0] and not _repeats_a_model(row):
                     copies[shipped_weights(row)] = study.weights(row, seed)
     if not copies:
         raise RvosError(f"{study.folder} holds no such records; give the --out of finished runs")
@@ -94,14 +83,37 @@ def _plan(tables: Iterable[str], study: Study, rows: Iterable[str], seeds: Itera
     if not set(seeds) <= set(SEEDS):
         raise RvosError(f"the tables use the seeds {SEEDS}; choose among them")
     plan = {
-        (row, seed): [entry for entry in needed if entry.row == row]
+        (row, seed): [
+            entry
+            for entry in needed
+            if entry.row == row and (seeds or seed == SEEDS[0] or not entry.indicative)
+        ]
         for seed in seeds or SCALES[study.scale].seeds
         for row in rows
-        if seeds or seed == SEEDS[0] or not Entry(row).indicative
     }
     if not any(plan.values()):
         raise RvosError(f"these tables do not use {', '.join(rows)}; name other tables or rows")
     return {run: entries for run, entries in plan.items() if entries}
+
+
+def _missing(plan: Plan, study: Study) -> Plan:
+    """The runs that lack a record, each after the run whose weights it starts from."""
+    missing: Plan = {}
+    for (row, seed), entries in plan.items():
+        if all(study.record(entry, seed) for entry in entries):
+            continue
+        if study.pretrains:
+            missing[PRETRAINED, 0] = []
+        first = RECIPES[row].init
+        if first != PRETRAINED and not study.find_weights(first, seed):
+            missing.setdefault((first, seed), [Entry(first)])
+        missing[row, seed] = entries
+    return missing
+
+
+def _repeats_a_model(row: str) -> bool:
+    """Whether a row is a main row's model, trained in another way. Only its records ship."""
+    return Entry(row).indicative and any(RECIPES[x.row].model == RECIPES[row].model for x in MAIN)
 
 
 def _announce(missing: Plan, study: Study) -> None:

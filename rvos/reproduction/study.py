@@ -99,7 +99,7 @@ class Study:
         return self.folder / "records" / _record_name(entry, seed)
 
     def recipe(self, row: str, seed: int) -> Recipe:
-        return RECIPES[row].replace(seed=seed, **SCALES[self.scale].changes)
+        return RECIPES[row].replace(seed=RECIPES[row].seed + seed, **SCALES[self.scale].changes)
 
     def setup(self, row: str, seed: int) -> dict[str, Any]:
         """All the settings that decide a run's scores, as JSON holds them."""

@@ -26,8 +26,8 @@ class Entry:
 
     @property
     def indicative(self) -> bool:
-        """Whether one seed is all that its row gets by default."""
-        return Entry(self.row) not in MAIN
+        """Whether one seed is all that it gets by default."""
+        return self.rotated or Entry(self.row) not in MAIN
 
 
 REFERFORMER, FTF, IQT = Entry("referformer-book"), Entry("ftf-book"), Entry("iqt-book")
@@ -42,6 +42,7 @@ CELL_4, CELL_16 = Entry("htr-cell4-book"), Entry("htr-cell16-book")
 HTR_3, HTR_10 = Entry("htr-frames3-book"), Entry("htr-frames10-book")
 TCE_3, TCE_4 = Entry("tce-frames3-book"), Entry("tce-frames4-book")
 HTR_PAPER, TCE_PAPER = Entry("htr-paper-book"), Entry("tce-paper-book")
+LONGER = {x: Entry(x.row.replace("-book", "-long-book")) for x in (REFERFORMER, TCE, HTR)}
 
 Group = Callable[[Record], np.ndarray]  # For each sample, whether it belongs.
 
@@ -177,6 +178,12 @@ TABLES = {
         _against(*METHODS),
         groups=tuple(BY_KIND),
         note="Direction is a negative control, and an ambiguous sentence can only be guessed.",
+    ),
+    "longer": Table(
+        "Twice the training",
+        (*_against(*LONGER.values()), *(Pair(long, short) for short, long in LONGER.items())),
+        CONSISTENCY,
+        note="Each long row goes on from its namesake's weights, for as many steps again.",
     ),
     "language": Table(
         "The language check",

@@ -91,6 +91,10 @@ RECIPES = {
     **{f"tce-frames{n}-book": TCE_BOOK.replace(frames=n) for n in (3, 4)},
     "htr-paper-book": HTR_BOOK.replace(top_k=0, memory_stride=0),
     "tce-paper-book": TCE_BOOK.replace(order="paper"),
+    **{  # The same training a second time, with the next seed so that the clips are new.
+        f"{name}-long-book": recipe.replace(init=f"{name}-book", seed=1)
+        for name, recipe in {"referformer": VIDEO, "tce": TCE_BOOK, "htr": HTR_BOOK}.items()
+    },
     **PAPER_RECIPES,
     "fine-tune": FINE_TUNE,
 }
