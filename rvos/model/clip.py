@@ -79,7 +79,9 @@ def shrink_padding(padding: Tensor, size: Sequence[int]) -> Tensor:
 def take_frames(x: Tensor, frames: Sequence[int]) -> Tensor:
     """``x[:, frames]``, with no copy if they follow one another."""
     run = range(frames[0], frames[0] + len(frames))
-    return x[:, run.start : run.stop] if list(frames) == list(run) else x[:, list(frames)]
+    if list(frames) == list(run):
+        return x[:, run.start : run.stop]
+    return x[:, torch.tensor(frames).to(x.device, non_blocking=True)]  # A list would stall a GPU.
 
 
 def frame_chunks(x: Tensor, count: int) -> list[slice]:

@@ -1,9 +1,10 @@
 """Multi-scale deformable attention: a query reads a few points near its reference."""
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,7 @@ class Pyramid:
     """
 
     shapes: list[Shape]  # each level's height and width
+    sizes: Tensor  # L×2, the same as widths and heights, on the device
     padding: Tensor  # B×1×N
     unpadded: Tensor  # B×1×1×L×2, the unpadded fraction of each level's width and height
     centres: Tensor  # B×1×N×2, each cell's x and y as a fraction of the unpadded frame
@@ -31,15 +33,15 @@ class Pyramid:
     @staticmethod
     def from_padding(levels: Sequence[Tensor]) -> "Pyramid":
         """From each level's B×h×w padding mask."""
-        shapes, fractions, centres = [], [], []
-        for padding in levels:
-            _, h, w = padding.shape
+        shapes, fractions, centres = [(x.shape[1], x.shape[2]) for x in levels], [], []
+        sizes = torch.tensor(shapes).flip(1).to(levels[0].device, non_blocking=True)
+        for padding, (h, w), size in zip(levels, shapes, sizes, strict=True):
             extent = torch.stack([(~padding[:, 0]).sum(1), (~padding[:, :, 0]).sum(1)], dim=-1)
-            shapes.append((h, w))
-            fractions.append(extent / extent.new_tensor([w, h]))
+            fractions.append(extent / size)
             centres.append(cell_centres(h, w, padding.device) / extent[:, None])
         return Pyramid(
             shapes,
+            sizes,
             padding=torch.cat([padding.flatten(1) for padding in levels], dim=1)[:, None],
             unpadded=torch.stack(fractions, dim=1)[:, None, None],
             centres=torch.cat(centres, dim=1)[:, None],
@@ -75,6 +77,37 @@ def sample_and_sum(
     return total
 
 
+def sample_heads(
+    values: Tensor, shapes: Sequence[Shape], locations: Tensor, weights: Tensor
+) -> Tensor:
+    """``sample_and_sum`` with an axis of heads after N and Q. The result is B×Q×heads×c."""
+    each = [x.transpose(1, 2).flatten(0, 1) for x in (values, locations, weights)]
+    return sample_and_sum(each[0], shapes, *each[1:]).unflatten(0, (len(values), -1)).movedim(3, 1)
+
+
+@cache
+def checked_kernel(device: torch.device) -> Callable[..., Tensor]:
+    """The fused form of ``sample_heads``, if it builds here and gives the same gradients."""
+    random = torch.Generator().manual_seed(0)
+    values, *points = inputs = [
+        torch.rand(size, generator=random).to(device).requires_grad_()
+        for size in ((2, 26, 2, 16), (2, 9, 2, 2, 3, 2), (2, 9, 2, 2, 3))
+    ]
+
+    def gradients(sample: Callable[..., Tensor]) -> tuple[Tensor, ...]:
+        return torch.autograd.grad(sample(values, [(4, 5), (2, 3)], *points).square().sum(), inputs)
+
+    try:
+        from rvos.model.deformable_kernel import FusedSampling
+
+        expected = gradients(sample_heads)
+        torch.testing.assert_close(gradients(FusedSampling.apply), expected, rtol=1e-3, atol=1e-3)
+    except Exception as error:  # Triton needs Linux, a C compiler and a GPU that it supports.
+        warnings.warn(f"training without the fused deformable kernel: {error}", stacklevel=1)
+        return sample_heads
+    return FusedSampling.apply
+
+
 class DeformableAttention(nn.Module):
     """The query alone predicts where to look and how much each point counts; there are no keys."""
 
@@ -106,7 +139,7 @@ class DeformableAttention(nn.Module):
         if reference.shape[-1] == 4:
             step = reference[..., None, 2:] * pyramid.unpadded / (2 * points)
         else:
-            step = 1 / centre.new_tensor([(w, h) for h, w in pyramid.shapes])
+            step = 1 / pyramid.sizes
         # One copy for each head and point, as broadcasting over a last axis of 2 is slow.
         centre, step = (
             x[..., None, :, None, :].expand(*x.shape[:-2], *self.layout, 2).contiguous()
@@ -119,13 +152,14 @@ class DeformableAttention(nn.Module):
         """B×T×Q×d queries read the B×T×N×d cells of their own frame."""
         locations, weights = self.locate(query, reference, pyramid)
         if torch.is_grad_enabled():
-            values = self.values(cells, pyramid)
-            each_head = [x.transpose(2, 3).flatten(0, 2) for x in (values, locations, weights)]
-            read = sample_and_sum(each_head[0], pyramid.shapes, *each_head[1:])
-            return self.output_proj(read.view(query.mT.shape).mT)
-        points = corners(pyramid.shapes, locations.flatten(0, 1), weights.flatten(0, 1))
+            values, *points = (
+                x.flatten(0, 1) for x in (self.values(cells, pyramid), locations, weights)
+            )
+            sample = checked_kernel(query.device) if query.is_cuda else sample_heads
+            return self.output_proj(sample(values, pyramid.shapes, *points).reshape(query.shape))
+        around = corners(pyramid.shapes, locations.flatten(0, 1), weights.flatten(0, 1))
         few = weights[0, 0].numel() < cells.shape[2]
-        read = (self.read_cells if few else self.read_values)(points, cells, pyramid)
+        read = (self.read_cells if few else self.read_values)(around, cells, pyramid)
         return self.output_proj(read.reshape(query.shape))
 
     def values(self, cells: Tensor, pyramid: Pyramid) -> Tensor:

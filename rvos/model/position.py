@@ -14,7 +14,7 @@ def sine_code(angle: Tensor, channels: int) -> Tensor:
     """
     index = torch.arange(channels, dtype=torch.float32)
     period = 10000 ** (2 * (index // 2) / channels)  # on the CPU, the same for every device
-    phase = angle[..., None] / period.to(angle.device)
+    phase = angle[..., None] / period.to(angle.device, non_blocking=True)
     return torch.stack([phase[..., 0::2].sin(), phase[..., 1::2].cos()], dim=-1).flatten(-2)
 
 

@@ -40,6 +40,7 @@ class Visual:
             self.positions[clips],
             Pyramid(
                 pyramid.shapes,
+                pyramid.sizes,
                 pyramid.padding[clips],
                 pyramid.unpadded[clips],
                 pyramid.centres[clips],
