@@ -1,15 +1,17 @@
 """The memory across the clips of a long video."""
 
+import gc
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from tiny import noise, tiny_model
+from tiny import VARIANTS, noise, tiny_model
 
 import rvos
 from rvos.data.shapes import RefShapes
 from rvos.metrics import jaccard
+from rvos.video import Video
 
 
 def follow(said, corrected=None, **settings):
@@ -96,6 +98,27 @@ def test_the_past_is_bounded_and_holds_no_whole_clip(length):
         for x in (*past.references.frames.maps, past.references.probability):
             assert x.shape[1] == 3
             assert x.untyped_storage().nbytes() == x.nbytes
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *VARIANTS.values(),
+        {"memory": "xmem"},
+        {"memory": "local", "two_stage": True},
+        {"memory": "hybrid", "referrer": "spectral", "short_side": 96},
+    ],
+)
+def test_no_model_holds_more_late_in_a_video_than_early(settings):
+    """Counts the bytes of every live tensor, in the second clip and in the fourth."""
+    model, held = tiny_model(clip_length=4, carry=1, **settings), []
+    frames = model.predict(Video(noise(4, 64, 64).repeat(4, 1, 1, 1).numpy()), ["the circle"])
+    for t, _ in enumerate(frames):
+        if t in (4, 12):
+            gc.collect()
+            live = (x.untyped_storage() for x in gc.get_objects() if type(x) is torch.Tensor)
+            held.append(sum({x.data_ptr(): x.nbytes() for x in live}.values()))
+    assert 0 < held[1] <= held[0]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rvos.model.deformable import cell_centres
+
 MOVED = 0.03  # a cell that strays this far from the camera's motion has moved: about one cell
 
 
@@ -38,11 +40,9 @@ class Cells:
     @staticmethod
     def from_maps(maps: Tensor, extent: tuple[float, float] = (1, 1)) -> "Cells":
         """From K×c×h×w maps, whose width and height with padding are ``extent`` frames."""
-        xs, ys = (
-            (torch.arange(count, device=maps.device) + 0.5) * length / count
-            for count, length in zip((maps.shape[3], maps.shape[2]), extent, strict=True)
-        )
-        centres = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), dim=-1).flatten(0, 1)
+        height, width = maps.shape[2:]
+        centres = cell_centres(height, width, maps.device)
+        centres = centres * centres.new_tensor(extent) / centres.new_tensor([width, height])
         features = F.normalize(maps.flatten(2).mT.float(), dim=2)
         votes = features.new_zeros(*features.shape[:2], 3)
         for later in range(1, len(maps)):
