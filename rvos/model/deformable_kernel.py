@@ -84,7 +84,7 @@ def launch(inputs: Sequence[Tensor], result: Tensor, gradients: Sequence[Tensor]
     reads, channels = frames * queries * heads, values.shape[-1]
     sizes = reads, queries * heads, values.shape[1]
     layout = heads, levels, points, channels, triton.next_power_of_2(channels), BLOCK
-    tensors = *inputs, result, *(gradients or [None] * 3)
+    tensors = *inputs, result, *(gradients or (None, None, None))
     kernel[triton.cdiv(reads, BLOCK),](*tensors, *sizes, *layout, bool(gradients))
 
 
