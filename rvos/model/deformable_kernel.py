@@ -7,13 +7,14 @@ the kernel's arguments have none.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from rvos.model.gather import level_table
 
 BLOCK = 16  # reads in one program; a read is one head of one query
 
@@ -99,12 +100,8 @@ class FusedSampling(torch.autograd.Function):
         locations: Tensor,
         weights: Tensor,
     ) -> Tensor:
-        starts = accumulate((h * w for h, w in shapes), initial=0)
-        levels = torch.tensor(
-            [(*shape, start) for shape, start in zip(shapes, starts, strict=False)]
-        )
         inputs = [x.contiguous() for x in (values, locations, weights)]
-        inputs.append(levels.to(values.device, torch.int32, non_blocking=True))
+        inputs.append(level_table(shapes).to(values.device, torch.int32, non_blocking=True))
         context.save_for_backward(*inputs)
         result = values.new_empty(*weights.shape[:3], values.shape[-1])
         launch(inputs, result)

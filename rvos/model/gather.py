@@ -30,6 +30,12 @@ def largest(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return best, members.gather(-1, index)
 
 
+def level_table(shapes: Sequence[tuple[int, int]]) -> Tensor:
+    """L×3: each level's height, its width, and the index of its first cell."""
+    starts = accumulate((h * w for h, w in shapes[:-1]), initial=0)
+    return torch.tensor([(*shape, start) for shape, start in zip(shapes, starts, strict=True)])
+
+
 def corners(shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tensor) -> Corners:
     """Bilinear sampling spelt out: a point is a weighted sum of the four cells round it.
 
@@ -38,9 +44,9 @@ def corners(shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tenso
     """
     frames, queries, heads, _, points = weights.shape
     shape = frames, queries, heads, -1
-    *starts, cells = accumulate((h * w for h, w in shapes), initial=0)
-    levels = torch.tensor([*zip(*shapes, strict=True), starts]).to(weights, non_blocking=True)
-    height, width, start = levels.repeat_interleave(points, 1).repeat(1, heads)
+    cells = sum(h * w for h, w in shapes)
+    levels = level_table(shapes).to(weights, non_blocking=True)
+    height, width, start = levels.T.repeat_interleave(points, 1).repeat(1, heads)
 
     def neighbours(place: Tensor, size: Tensor) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """Along one axis: the lower cell, and the step to each of the two with its share."""
