@@ -190,6 +190,11 @@ def test_a_long_row_goes_on_from_its_namesake_with_new_clips(study, monkeypatch)
     assert second == first.replace(init=TCE.row, seed=3)
 
 
+def test_a_first_stage_that_is_trained_anew_gets_all_its_records(study):
+    missing = commands._missing({("htr-long-book", 1): [Entry("htr-long-book")]}, study)
+    assert {HTR, Entry(HTR.row, 0.5)} <= set(missing[HTR.row, 1])
+
+
 def test_by_default_only_the_main_entries_get_three_seeds(study):
     plan = commands._plan(["language", "htr-7", "htr-5"], study, [HTR.row, X_HTR.row], [])
     runs = Counter(entry.name for entries in plan.values() for entry in entries)

@@ -106,7 +106,7 @@ def _missing(plan: Plan, study: Study) -> Plan:
             missing[PRETRAINED, 0] = []
         first = RECIPES[row].init
         if first != PRETRAINED and not study.find_weights(first, seed):
-            missing.setdefault((first, seed), [Entry(first)])
+            missing |= _plan((), study, [first], [seed])  # Its new weights hide all old records.
         missing[row, seed] = entries
     return missing
 
