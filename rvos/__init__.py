@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rvos.training.trainer import train
     from rvos.zoo import load
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["Result", "RvosError", "Segmenter", "load", "metrics", "train"]
 
 DEMO_CLIP = Path(__file__).parent / "assets" / "demo.mp4"

@@ -1,4 +1,4 @@
-"""A user's click, box or mask on a frame, which tells the memory what the object is."""
+"""A user's click, box, outline or mask on a frame, which tells the memory what the object is."""
 
 from collections.abc import Mapping
 from numbers import Integral
@@ -6,6 +6,7 @@ from numbers import Integral
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -16,14 +17,17 @@ from rvos.model.memory import References
 from rvos.model.network import Network
 from rvos.video import Video
 
-Corrections = Mapping[int, ArrayLike]  # by frame: (x, y), (x0, y0, x1, y1), or an H×W mask
+Corrections = Mapping[int, ArrayLike]  # by frame: x and y of one or more points, or an H×W mask
 
 
 def check_corrections(corrections: Corrections, video: Video) -> dict[int, np.ndarray]:
-    """Masks as H×W booleans, and clicks and boxes as fractions of the frame."""
+    """Masks and outlines as H×W booleans, and clicks and boxes as fractions of the frame."""
     height, width = video.size
     checked: dict[int, np.ndarray] = {}
-    forms = f"give a click (x, y), a box (x0, y0, x1, y1) or a mask of shape {video.size}"
+    forms = (
+        "give a click (x, y), a box (x0, y0, x1, y1), an outline of more such points, "
+        f"or a mask of shape {video.size}"
+    )
     if not isinstance(corrections, Mapping):
         raise RvosError("corrections must be a dictionary by frame, such as {0: (x, y)}")
     for frame, given in corrections.items():
@@ -37,14 +41,20 @@ def check_corrections(corrections: Corrections, video: Video) -> dict[int, np.nd
             if len(np.unique(values[values != 0])) > 1 or not (values >= 0).all():
                 raise RvosError(f"the mask of frame {frame} has several values; give booleans")
             checked[int(frame)] = values > 0
-        elif values.shape in ((2,), (4,)):
+        elif values.ndim == 1 and values.size and values.size % 2 == 0:
             points = values.reshape(-1, 2) / np.float32([width, height])
-            if not ((points >= 0) & (points <= 1)).all() or (np.diff(points, axis=0) == 0).any():
+            flat = len(points) > 1 and not np.ptp(points, axis=0).all()
+            if not ((points >= 0) & (points <= 1)).all() or flat:
                 raise RvosError(
                     f"the correction of frame {frame} is empty or outside the frame; give pixels, "
                     f"with x from 0 to {width} and y from 0 to {height}"
                 )
-            checked[int(frame)] = np.sort(points, axis=0).ravel()  # Any two opposite corners do.
+            if len(points) > 2:
+                canvas = Image.new("1", (width, height))
+                ImageDraw.Draw(canvas).polygon(values.tolist(), fill=1)
+                checked[int(frame)] = np.array(canvas)
+            else:  # Any two opposite corners make a box.
+                checked[int(frame)] = np.sort(points, axis=0).ravel()
         else:
             raise RvosError(f"the correction of frame {frame} has shape {values.shape}; {forms}")
     if checked and not any(x.ndim == 1 or x.any() for x in checked.values()):
@@ -52,13 +62,15 @@ def check_corrections(corrections: Corrections, video: Video) -> dict[int, np.nd
     return checked
 
 
-def outline(network: Network, clip: Clip, correction: np.ndarray, size: tuple[int, int]) -> Tensor:
+def correction_mask(
+    network: Network, clip: Clip, correction: np.ndarray, size: tuple[int, int]
+) -> Tensor:
     """The H×W mask that a checked correction of a one-frame clip stands for."""
     given = torch.from_numpy(correction).to(clip.pixels.device)
     if given.ndim == 2:
         return given
     if network.config.referrer != "detector":
-        raise RvosError("only htr-open can turn a click or a box into a mask; give a mask")
+        raise RvosError("only htr-open can turn a click or a box into a mask; give an outline")
     referrer = network.referrer
     logits = referrer.draw(referrer.embed(clip.unpad(clip.pixels[:, 0])), given)
     return resize(logits, size)[0, 0] > 0

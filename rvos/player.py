@@ -23,10 +23,15 @@ MAX_FRAMES = 80
 MAX_SIDE = 480
 
 
+def shown_frames(total: int) -> list[int]:
+    """All the frames, or evenly spaced ones of a long video."""
+    return np.linspace(0, total - 1, min(total, MAX_FRAMES)).round().astype(int).tolist()
+
+
 def render(result: "Result") -> str:
-    """A player of the overlay, or of evenly spaced frames of a long one."""
+    """A player of the overlay."""
     total = len(result.video)
-    shown = np.linspace(0, total - 1, min(total, MAX_FRAMES)).round().astype(int).tolist()
+    shown = shown_frames(total)
     try:
         pictures = [_data_url(frame) for frame in draw_video([result], shown, MAX_SIDE)]
     except RvosError as error:

@@ -21,6 +21,7 @@ def progress_bar(title: str, shown: bool) -> Iterator[None]:
         token = _bar.set(bar if shown else None)
         try:
             yield
+            bar.n = bar.total  # A notebook would keep an unfinished bar, in the red of a failure.
         finally:
             _bar.reset(token)
 

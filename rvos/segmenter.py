@@ -14,7 +14,7 @@ from PIL import Image
 
 import rvos
 from rvos.config import Config
-from rvos.corrections import Corrections, add_reference, check_corrections, outline
+from rvos.corrections import Corrections, add_reference, check_corrections, correction_mask
 from rvos.errors import RvosError
 from rvos.hardware import inference
 from rvos.model.carry import Past
@@ -164,7 +164,7 @@ class Segmenter:
             for t, frame in enumerate(islice(video, max(corrections) + 1)):
                 if t in corrections:
                     clip = self.prepare(iter([frame]), 1)
-                    mask = outline(self.network, clip, corrections[t], video.size)
+                    mask = correction_mask(self.network, clip, corrections[t], video.size)
                     past = add_reference(self.network, clip, mask, past)
                     masks[t] = mask.cpu().numpy()
         return past, masks

@@ -154,5 +154,38 @@ def test_figures_respond(page):
                 play(figure)
 
 
+def test_marks_on_the_panels_player_are_in_the_videos_own_frames_and_pixels(browser):
+    import numpy as np
+
+    from rvos.figures.playground import marker
+    from rvos.result import Result
+    from rvos.video import Video
+
+    video = Video(np.zeros((159, 120, 60, 3), np.uint8))  # The player shows every second frame.
+    result = Result(video, "a dog", np.zeros((159, 120, 60), bool), np.zeros(159), [])
+    page = browser.new_page()
+    page.set_content(
+        '<div class="rvos-playground"><p class="rvos-correct"><input value="7: (1, 2)"></p>'
+        f"{result._repr_html_()}{marker(result, clicks=True).html}</div>"
+    )
+    box = page.locator("img").bounding_box()  # The picture is 240×480, in the middle of 480×480.
+
+    def drag(frame, *points):
+        page.locator("[type=range]").fill(str(frame // 2))
+        for n, (x, y) in enumerate(points):
+            page.mouse.move(box["x"] + 120 + 4 * x, box["y"] + 4 * y)
+            if n == 0:
+                page.mouse.down()
+        page.mouse.up()
+        return page.locator(".rvos-correct input").input_value()
+
+    assert drag(10, (20, 30)) == "7 1 2; 10 20 30"
+    assert drag(10, (50, 100), (30, 30), (-9, 10)) == "7 1 2; 10 50 100 0 10"
+    page.locator("[type=checkbox]").check()
+    assert drag(158, (5, 5), (50, 5), (5, 90)).endswith("0 10; 158 5 5 50 5 5 90")
+    assert page.locator("svg polygon").count() == 1
+    page.close()
+
+
 def test_nothing_failed_or_asked_for_the_network(page):
     assert not [fault for fault in page.faults if HARMLESS not in fault]

@@ -68,6 +68,8 @@ def test_a_correction_holds_before_and_after_its_frame(carry):
         ({0: (65, 1)}, "x from 0 to 64"),
         ({0: (1, float("nan"))}, "outside"),
         ({0: (5, 5, 5, 9)}, "empty"),
+        ({0: (5, 5, 5, 9, 5, 20)}, "empty"),
+        ({0: (5, 5, 9, 9, 20)}, "an outline"),
         ({0: np.ones((64, 48))}, r"shape \(48, 64\)"),
         ({0: np.arange(64) * np.ones((48, 1))}, "several values"),
         ({0: np.zeros((48, 64))}, "show the object"),

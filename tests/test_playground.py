@@ -6,6 +6,7 @@ import ipywidgets
 import numpy as np
 import pytest
 from tiny import VARIANTS, noise, tiny_model
+from tqdm import notebook
 
 import rvos
 from rvos.figures import Playground
@@ -41,7 +42,7 @@ def test_the_controls_decide_the_result(model, shown):
     panel.text.value, panel.ratio.value, panel.memory.value = "the blue square", 0.5, "local"
     panel.button.click()
     expected = model.with_settings(ratio=0.5, memory="local").segment(FRAMES, "the blue square")
-    assert shown == [panel.result] and panel.result.text == "the blue square"
+    assert shown[0] is panel.result and panel.result.text == "the blue square"
     assert np.array_equal(panel.result.masks, expected.masks)
     assert len(expected.reference_frames) == 4
     assert str(expected.reference_frames)[1:-1] in panel.message.value
@@ -74,7 +75,7 @@ def test_a_mistake_shows_as_its_message_and_can_be_mended(model, shown):
 
     panel.text.value = SENTENCE
     panel.button.click()
-    assert len(shown) == 2
+    assert shown[-2] is panel.result is not shown[0]
 
     upload(panel, "notes.mp4", b"not a video")
     panel.button.click()
@@ -98,3 +99,19 @@ def test_typed_corrections_reach_the_model(model, shown):
     panel.corrections.value = "the dog"
     panel.button.click()
     assert "type numbers" in panel.message.value and not shown
+
+
+def test_an_outline_corrects_any_model_with_a_memory(model, shown):
+    panel = Playground(model, FRAMES, SENTENCE)
+    panel.corrections.value = "3 10 20 40 20 10 50"
+    panel.button.click()
+    y, x = np.mgrid[:64, :64]
+    assert np.array_equal(panel.result.masks[3], (x >= 10) & (y >= 20) & (x + y <= 60))
+    assert "Trace the right one" in shown[1].html
+
+
+def test_a_notebook_does_not_show_finished_work_as_failed(model, monkeypatch):
+    bar = notebook.tqdm(total=1, leave=False, display=False)
+    monkeypatch.setattr("rvos.progress.tqdm", lambda **_: bar)
+    model.segment(FRAMES, SENTENCE)
+    assert bar.total == 6 and bar.container.children[1].bar_style == ""

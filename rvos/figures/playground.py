@@ -9,15 +9,38 @@ from typing import Any
 
 import rvos
 from rvos.errors import RvosError
+from rvos.figures.page import Figure, figure
+from rvos.player import shown_frames
 from rvos.result import Result
 from rvos.segmenter import Segmenter
 from rvos.video import Source
+
+MARKS = (
+    "position: absolute; inset: 0; width: 100%; height: 100%; touch-action: none; "
+    "fill: #56b4e988; stroke: white"
+)
+
+
+def marker(result: Result, clicks: bool) -> Figure:
+    """What lets a reader draw corrections on the player of a result, within the panel.
+
+    Unless the model can make a mask of ``clicks`` and boxes, every drag is an outline.
+    """
+    height, width = result.video.size
+    how = "Click the right one or drag a box round it" if clicks else "Trace the right one"
+    switch = '<br><label><input type="checkbox"> Trace its outline instead</label>'
+    body = (
+        f'<div class="rvos-stack"><svg viewBox="0 0 {width} {height}" style="{MARKS}"></svg></div>'
+        f"Wrong object? {how}, and press Segment.{switch if clicks else ''}"
+    )
+    data = {"frames": shown_frames(len(result.video)), "width": width, "height": height}
+    return figure(body, "Draw a correction on the player", script="marker", data=data)
 
 
 class Playground:
     """Upload a clip, type a sentence, choose the ratio and the memory, and press Segment.
 
-    ``video`` serves until a clip is uploaded. ``result`` is the answer on show, if any.
+    ``video`` serves until a clip is uploaded. ``result`` is the latest answer, if any.
     """
 
     def __init__(
@@ -46,11 +69,12 @@ class Playground:
         )
         self.corrections = widgets.Text(
             description="Correct", placeholder="frame x y; or frame x0 y0 x1 y1"
-        )
+        ).add_class("rvos-correct")
         self.button = widgets.Button(description="Segment", button_style="primary")
         self.message, self.output = widgets.HTML(), widgets.Output()
         controls = [self.upload, self.text, self.memory, self.ratio, self.corrections, self.button]
         self.widget = widgets.VBox([*controls, self.message, self.output])
+        self.widget.add_class("rvos-playground")
 
         self.upload.observe(self._receive, "value")
         self.memory.observe(self._follow_memory, "value")
@@ -69,7 +93,7 @@ class Playground:
         self.ratio.disabled = self.memory.value == "none"
 
     def _corrections(self) -> dict[int, list[float]]:
-        """Each is a frame and then a click or a box, in pixels. Semicolons separate several."""
+        """Each is a frame and then points, in pixels. Semicolons separate several."""
         entries = [re.findall(r"[^\s,:()]+", part) for part in self.corrections.value.split(";")]
         try:
             return {int(frame): list(map(float, rest)) for frame, *rest in filter(None, entries)}
@@ -85,6 +109,7 @@ class Playground:
             self.video = path = Path(mkdtemp(dir=self._uploads.name), Path(file["name"]).name)
             path.write_bytes(file["content"])
             self.corrections.value = ""
+            self.output.clear_output()  # Marks on the old clip's player would be misplaced.
             self._say(f"Received {path.name}. Describe an object in it, and press Segment.")
 
     def _segment(self, _button: Any) -> None:
@@ -104,6 +129,8 @@ class Playground:
                 found = "" if self.result.masks.any() else "Nothing matches the sentence. "
                 self._say(f"{found}Reference frames: {frames or 'none'}. Size: {width}×{height}.")
                 display(self.result)
+                if model.config.memory != "none":
+                    display(marker(self.result, clicks=model.config.referrer == "detector"))
             except RvosError as error:
                 folder = f"{self.video.parent}{os.sep}" if isinstance(self.video, Path) else ""
                 self._say(str(error).replace(folder, ""))  # The reader knows the file by its name.
