@@ -138,9 +138,9 @@ class Bench:
             network = Network(RECIPES[name].model).to(device).eval()
             with inference(device, choose_precision(self.precision, device)):
                 job = partial(propagate, network, network.backbone(clip.pixels))
-                job()
-                timing = timed(f"{name}: propagate", job, len(targets), "frame")
-            yield timing
+                # The job is brief and the differences are small, so the best of several counts.
+                runs = [timed(f"{name}: propagate", job, len(targets), "frame") for _ in range(5)]
+            yield min(runs)
 
     def open(self) -> Iterator[Timing]:
         yield from self._model(DEFAULT, DEFAULT)

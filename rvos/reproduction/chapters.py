@@ -12,12 +12,12 @@ from rvos.hardware import choose_device
 from rvos.reproduction.study import ASSETS, Study
 
 CHAPTERS = {  # The tables that each one shows.
-    "13-reproducing-htr.ipynb": {"htr-1", "htr-6", "htr-7", "htr-10"},
-    "14-reproducing-tce-rvos.ipynb": {"tce-1", "tce-4", "tce-5"},
-    "15-scorecard.ipynb": {
-        *("tce-htr", "tce-mcs", "htr-scenarios", "kinds", "longer", "language"),
-        *("htr-sgmg", "htr-5", "htr-8", "htr-9", "tce-6", "htr-code", "tce-code"),
+    "13-reproducing-htr.ipynb": {
+        *("htr-1", "htr-6", "htr-7", "htr-10"),
+        *("htr-sgmg", "htr-5", "htr-8", "htr-9", "htr-code"),
     },
+    "14-reproducing-tce-rvos.ipynb": {"tce-1", "tce-4", "tce-5", "tce-6", "tce-code"},
+    "15-scorecard.ipynb": {"tce-htr", "tce-mcs", "htr-scenarios", "kinds", "longer", "language"},
 }
 FOLDERS = (ASSETS / "notebooks", ASSETS.parents[1] / "notebooks")  # In a wheel; in a checkout.
 

@@ -14,7 +14,7 @@ from rvos.reproduction.bootstrap import MIN_SEEDS, Difference
 from rvos.reproduction.checking import recheck
 from rvos.reproduction.commands import read_tables
 from rvos.reproduction.layout import NOT_RUN, Grid, _grid, _score, _seeds
-from rvos.reproduction.study import SCALES, Study
+from rvos.reproduction.study import SCALES, SEEDS, Study
 from rvos.reproduction.tables import Entry
 from rvos.segmenter import Segmenter
 
@@ -59,14 +59,24 @@ class Report:
             print(f"{entry.name}:", f"{count} samples agree" if count else "nothing to check")
 
     def measured(self, name: str, *measures: str, order: Sequence[Entry] = ()) -> Text:
-        """A line for each entry, with a column for each measure or, if none is given, group."""
+        """A line for each entry, with a column for each measure or, if none is given, group.
+
+        It keeps to the seeds that the entries share, so that its steps are paired differences.
+        """
         result = self.tables[name]
         columns = {m: (m, "all") for m in measures} or {g: ("J&F", g) for g in result.table.groups}
         lines = [["", "seeds", *columns]]
+        shared = set(SEEDS).intersection(*filter(None, result.records.values()))
         for entry in order or result.records:
-            scores = (_score(result.mean(entry, *column)) for column in columns.values())
-            lines += [[entry.name, str(len(result.records[entry])), *scores]]
+            seeds = set(result.records[entry]) & (shared or set(SEEDS))
+            scores = (_score(result.mean(entry, *column, seeds)) for column in columns.values())
+            lines += [[entry.name, str(len(seeds)), *scores]]
         return grid(self.caption, lines)
+
+    def beside_paper(self, name: str, *measures: str, order: Sequence[Entry] = ()) -> Text:
+        """Our table, the paper's, and the verdicts."""
+        parts = self.measured(name, *measures, order=order), self.quoted(name), self.claims(name)
+        return Text("\n\n".join(parts))
 
     def quoted(self, name: str) -> Text:
         """As in the paper, or on its side if it is too wide for a page."""

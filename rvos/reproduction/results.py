@@ -1,5 +1,6 @@
 """From records to a table's figures: means, differences and verdicts, in percent."""
 
+from collections.abc import Container
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from rvos.reproduction.bootstrap import MIN_SEEDS, Difference, Spread, paired_bo
 from rvos.reproduction.layout import markdown
 from rvos.reproduction.papers import CLAIMS, QUOTED, Claim
 from rvos.reproduction.records import Record
-from rvos.reproduction.study import SCALES, Study
+from rvos.reproduction.study import SCALES, SEEDS, Study
 from rvos.reproduction.tables import GROUPS, MAIN, TABLES, Entry, Pair
 
 
@@ -26,9 +27,11 @@ class TableResult:
         self.claims, self.quoted = CLAIMS.get(name, []), QUOTED.get(name)
         self.records = {entry: study.records(entry) for entry in self.table.entries}
 
-    def mean(self, entry: Entry, measure: str = "J&F", group: str = "all") -> float | None:
-        """Over the group's samples and the entry's seeds."""
-        records = self.records[entry].values()
+    def mean(
+        self, entry: Entry, measure: str = "J&F", group: str = "all", seeds: Container[int] = SEEDS
+    ) -> float | None:
+        """Over the group's samples, and those of the seeds that the entry has."""
+        records = [record for seed, record in self.records[entry].items() if seed in seeds]
         values = [record.measure(measure)[GROUPS[group](record)] for record in records]
         return float(np.mean(values)) if np.size(values) else None
 
