@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 DEFAULT = "htr-open"
-BOOK_WEIGHTS = {
-    path.stem: path for path in sorted(Path(__file__).parent.glob("assets/weights/*.safetensors"))
-}
+WEIGHTS = Path(__file__).parent / "assets" / "weights"
+BOOK_WEIGHTS = {path.stem: path for path in sorted(WEIGHTS.glob("*-book.safetensors"))}
+OPEN_TERMS = (
+    "Its memory was trained on DAVIS, and is for non-commercial use (CC BY-NC 4.0); "
+    "trained_memory=false does without it."
+)
 OPEN_NOTE = (
     "htr-open is HTR's paradigm on hub models (OWL-ViT, SAM 2.1, DINOv2), "
     "not the paper's trained model; that is htr-swin-l."

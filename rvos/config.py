@@ -92,6 +92,7 @@ class Config(Settings):
     memory_cell: Literal[4, 8, 16, 32] = 16  # pixels along the side of one memory entry
     token_weights: Literal["corner", "area"] = "corner"  # a cell's probability: one pixel, or all
     key_width: int = 64
+    trained_memory: bool = True  # htr-open's; without it, fixed rules stand in for the decoder
 
     # Input and output
     short_side: int = 360

@@ -20,7 +20,7 @@ WEIGHTS_FILE = "model.safetensors"  # within a run folder
 def write_weights(network: Network, path: Path, dtype: torch.dtype = torch.float32) -> None:
     tensors = {
         name: tensor.to("cpu", dtype if tensor.is_floating_point() else tensor.dtype).contiguous()
-        for name, tensor in network.state_dict().items()
+        for name, tensor in network.ours.state_dict().items()
     }
     header = json.dumps({"format": FORMAT, "config": asdict(network.config)})
     with atomic(path) as temporary:

@@ -1,6 +1,7 @@
 """``rvos.load``: from a name or a path to a model."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from transformers.initialization import no_init_weights
 
 from rvos import authors
-from rvos.catalog import BOOK_WEIGHTS, DEFAULT, RELEASED
+from rvos.catalog import BOOK_WEIGHTS, DEFAULT, RELEASED, WEIGHTS
 from rvos.config import HTR_OPEN
 from rvos.errors import RvosError, unknown
 from rvos.files import atomic
@@ -35,14 +36,16 @@ def load(
     device = choose_device(device)
     precision = choose_precision(precision, device)
     dataset_settings = {}
-    if model == DEFAULT:
-        network = Network(HTR_OPEN.replace(**settings))
-    elif (path := locate(model)).suffix == ".safetensors":
+    if (path := locate(model)).suffix == ".safetensors":
         config, state = read_weights(path)
-        with no_init_weights():
+        if config.referrer == "detector":  # The file holds only the memory, so any hub parts do.
+            config = (HTR_OPEN if model == DEFAULT else config).replace(**settings)
+            state = state if config.trained_memory else {}
+        # The hub's parts have buffers that only initialising fills.
+        with nullcontext() if config.referrer == "detector" else no_init_weights():
             network = Network(config)
         try:
-            network.load_state_dict(state)
+            network.ours.load_state_dict(state)
         except RuntimeError as error:
             raise RvosError(
                 f"{path} does not fit the config inside it; give its original"
@@ -63,8 +66,8 @@ def locate(model: str | os.PathLike[str]) -> Path:
     """The weight file behind a name or a path."""
     if isinstance(model, str) and model in RELEASED:
         return fetch(model)
-    if isinstance(model, str) and model in BOOK_WEIGHTS:
-        return BOOK_WEIGHTS[model]
+    if isinstance(model, str) and model in (DEFAULT, *BOOK_WEIGHTS):
+        return WEIGHTS / f"{model}.safetensors"
     path = Path(model).expanduser()
     if path.is_dir():
         if not (path / WEIGHTS_FILE).is_file():

@@ -5,6 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from transformers import Owlv2Config, Owlv2ForObjectDetection
 
 import rvos
@@ -17,6 +18,7 @@ from rvos.model.open_motion import Cells
 from rvos.model.open_referrer import DetectorReferrer
 from rvos.model.open_tracks import best_path, follow
 from rvos.video import Video
+from rvos.weights import read_weights
 
 LEFT, MIDDLE, RIGHT = ([x, 0.4, x + 0.2, 0.6] for x in (0.1, 0.4, 0.7))
 
@@ -221,3 +223,44 @@ def test_a_click_finds_the_object_that_no_sentence_matched(model, bird):
     result = model.segment(frames, "a submarine", corrections={0: (x, y)})
     assert result.reference_frames == [0]
     assert (rvos.metrics.jaccard(np.asarray(result.masks), [named, named[:, ::-1]]) > 0.8).all()
+
+
+def propagated(model, video, frames, **settings):
+    """J on the later frames, from the true mask of the first."""
+    truth = video.masks(video.expressions[0], frames)
+    result = model.with_settings(**settings).segment(
+        video.frames(frames), "a yellow school bus", corrections={0: truth[0]}
+    )
+    return rvos.metrics.jaccard(result.masks, truth)[1:].mean()
+
+
+def test_training_sharpens_outlines_and_each_read_works_alone(model, shared):
+    videos = open_dataset("ref-davis17", shared / "data" / "DAVIS")
+    camel, plain = next(x for x in videos if x.name == "camel"), rvos.load(trained_memory=False)
+    assert propagated(model, camel, [0, 12]) > propagated(plain, camel, [0, 12]) > 0.7
+    assert propagated(model, camel, [0, 12], memory="local") > 0.7
+    assert propagated(model, camel, [0, 12], memory="global") > 0.3  # a blob, but not nothing
+
+
+def test_a_run_trains_and_stores_only_the_memory(model, bird, tmp_path):
+    (tmp_path / "ImageSets/2016").mkdir(parents=True)
+    (tmp_path / "ImageSets/2016/train.txt").write_text("bird\n")
+    mask = np.zeros(bird.shape[:2], np.uint8)
+    mask[60:, 220:300], mask[60:, 300:400] = 1, 2
+    for name, picture in {
+        "JPEGImages/480p/bird/0.jpg": bird,
+        "Annotations/480p/bird/0.png": mask,
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        Image.fromarray(picture).save(tmp_path / name)
+    (video,) = open_dataset("davis16", tmp_path)
+    assert np.array_equal(video.masks(video.expressions[0], [0])[0], mask > 0)
+
+    settings = {"root": tmp_path, "init": "htr-open", "short_sides": [64], "progress": False}
+    rvos.train("htr-open", tmp_path / "run", steps=1, **settings)
+    run = rvos.train("htr-open", tmp_path / "run", steps=2, resume=True, **settings)
+    before, (_, after) = model.network.memory.state_dict(), read_weights(run / "model.safetensors")
+    assert before.keys() == after.keys()
+    assert all(0 < (before[key].cpu() - after[key]).abs().max() < 0.05 for key in before)
+    assert sum(file.stat().st_size for file in run.iterdir()) < 2e6
+    assert rvos.load(run).segment(bird, "the white bird").masks[0, 200, 300]

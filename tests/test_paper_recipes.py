@@ -217,7 +217,7 @@ def test_a_setting_in_a_file_beats_the_inits(weights, tmp_path):
         ("fine-tune", {"root": "nowhere"}, "'nowhere' is missing; give a root= that holds"),
         ("tce-r50", {"init": "referformer-r5"}, "did you mean 'referformer-r50'"),
         ("tce-r50", {"init": "lost.pth", "root": "nowhere"}, "lost.pth does not exist"),
-        ("fine-tune", {"init": "htr-open"}, "htr-open cannot be trained"),
+        ("htr-open", {"trained_memory": False}, "only htr-open's memory"),
         ("htr-swin-l", {"dataset": "a2d-sentences"}, "set memory=none"),
         ("htr-swin-l-refcoco", {"dataset": "refcoco,refcocoh"}, "unknown data set 'refcocoh'"),
         ("htr-swin-l-refcoco", {"backbone": "small", "text_layers": 1}, "set pretrained=false"),

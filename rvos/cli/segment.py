@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import rvos
-from rvos.catalog import BOOK_WEIGHTS, DEFAULT, OPEN_NOTE, RELEASED
+from rvos.catalog import BOOK_WEIGHTS, DEFAULT, OPEN_NOTE, OPEN_TERMS, RELEASED
 from rvos.cli.options import add_model_options, load_model
 from rvos.sentences import check_sentence
 
@@ -55,7 +55,7 @@ def segment(args: Namespace) -> None:
 
 
 def list_models(args: Namespace) -> None:
-    print(f"{DEFAULT} (the default) needs nothing downloaded by hand.\n{OPEN_NOTE}\n")
+    print(f"{DEFAULT} (the default) needs nothing downloaded by hand.\n{OPEN_NOTE}\n{OPEN_TERMS}\n")
     print("Small models for Ref-Shapes only, trained by us and shipped in the package:")
     print(*BOOK_WEIGHTS, sep=", ", end="\n\n")
     print("The authors' released files. Scores are quoted from them, not measured here:")

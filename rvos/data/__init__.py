@@ -30,6 +30,7 @@ _UNC_SPLITS = ("val", "train", "testA", "testB")
 DATASETS = {
     "ref-shapes": Dataset("shapes:RefShapes", ("test", "train", "val", "stills")),
     "ref-davis17": Dataset("davis:read", ("val", "train"), "davis"),
+    "davis16": Dataset("davis:read_2016", ("train",)),
     "ref-youtube-vos": Dataset("youtube:read", ("valid", "train", "test", "holdout", "train-rest")),
     "mevis": Dataset("mevis:read", ("valid_u", "train", "valid")),
     "a2d-sentences": Dataset("actors:read_a2d", ("test", "train"), "actor"),

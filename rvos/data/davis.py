@@ -51,6 +51,19 @@ def read(root: Path, split: str) -> list[IdMapFolder]:
     ]
 
 
+def read_2016(root: Path, split: str) -> list[IdMapFolder]:
+    """DAVIS 2016, as the 2017 archive lists it: one object in each video, and no sentences."""
+    davis = root / "DAVIS" if (root / "DAVIS").is_dir() else root
+    names = (davis / f"ImageSets/2016/{split}.txt").read_text(encoding="utf-8").split()
+    frames = first_existing(davis / "JPEGImages/480p", davis / "JPEGImages/360p")
+    masks = davis / "Annotations" / frames.name
+    marked = [Expression("0", "the object", tuple(range(1, 256)))]  # 2017 splits it into parts.
+    return [
+        IdMapFolder(x, _frame_names(frames / x, masks / x), marked, frames / x, masks / x)
+        for x in names
+    ]
+
+
 def _frame_names(frames: Path, masks: Path) -> list[str]:
     """The names in either folder, so that a file which only one of them lacks is noticed."""
     names = {file.stem for file in visible(frames, "*.jpg") + visible(masks, "*.png")}

@@ -15,6 +15,7 @@ DOWNLOADS = {
             "https://www.mpi-inf.mpg.de/fileadmin/inf/d2/khoreva/davis_text_annotations.zip"
         ),
     },
+    "davis16": {"**/ImageSets/2016": f"{_DAVIS}/DAVIS-2017-trainval-480p.zip"},
     "a2d-sentences": {
         "**/a2d_annotation.txt": f"{_ACTORS}/a2d_annotation.txt",
         "**/a2d_missed_videos.txt": f"{_ACTORS}/a2d_missed_videos.txt",

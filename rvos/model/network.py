@@ -12,6 +12,7 @@ from rvos.model.carry import Past, remember, vet
 from rvos.model.clip import Clip, resize
 from rvos.model.learned_memory import LearnedMemory
 from rvos.model.memory import HybridMemory, MemoryFeatures, choose_references
+from rvos.model.open_decoder import TrainedMemory
 from rvos.model.open_memory import Dino, UntrainedMemory
 from rvos.model.open_referrer import DetectorReferrer
 from rvos.model.referrer import QueryReferrer
@@ -50,7 +51,7 @@ class Network(nn.Module):
         self.config = config
         if config.referrer == "detector":
             self.backbone, self.referrer = Dino(config), DetectorReferrer(config)
-            self.memory = UntrainedMemory(config)
+            self.memory = (TrainedMemory if config.trained_memory else UntrainedMemory)(config)
         else:
             self.backbone = build_backbone(config.backbone)
             channels = self.backbone.channels
@@ -59,6 +60,11 @@ class Network(nn.Module):
             tracker = SeparateTracker if config.two_stage else LearnedMemory
             memory = {"none": None, "xmem": XMemory}.get(config.memory, tracker)
             self.memory = memory(config, channels) if memory else None
+
+    @property
+    def ours(self) -> nn.Module:
+        """What is trained and stored. The rest of ``htr-open`` comes from the hub as it is."""
+        return self.memory if self.memory and self.config.referrer == "detector" else self
 
     def encode(self, clip: Clip, frames: slice = slice(None), memory: bool = True) -> Features:
         """The backbone sees the whole clip, and everything after it sees only ``frames``."""

@@ -1,4 +1,4 @@
-"""The memory of ``htr-open``: HTR's two reads on DINOv2 features, with no trained layer."""
+"""The memory of ``htr-open``: HTR's two reads on DINOv2 features, which need no trained layer."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -11,7 +11,7 @@ from transformers import AutoModel
 from rvos.config import Config
 from rvos.model.clip import Clip, framewise, in_chunks, resize
 from rvos.model.hub import pretrained
-from rvos.model.memory import HybridMemory, MemoryFeatures
+from rvos.model.memory import HybridMemory, MemoryFeatures, References
 
 TEMPERATURE = 0.02  # of the local read's softmax over cosine similarities
 GLOBAL_WEIGHT = 0.3  # of the global read, beside the local one
@@ -36,6 +36,12 @@ class Dino(nn.Module):
             lambda x: self.body(x).last_hidden_state[:, -grid[0] * grid[1] :], images
         )
         return [patches.unflatten(2, grid).movedim(-1, 2)]
+
+
+def belief(local: Tensor, association: Tensor, size: Sequence[int]) -> Tensor:
+    """The two reads as one rough probability, B×T×1×h×w."""
+    lead = association[:, :, :1] - association[:, :, 1:]
+    return 0.5 + resize(F.pixel_shuffle(local, DETAIL), size) + GLOBAL_WEIGHT * resize(lead, size)
 
 
 def snap_to_edges(probability: Tensor, colours: Tensor, rounds: int = 3) -> Tensor:
@@ -65,25 +71,37 @@ class UntrainedMemory(HybridMemory):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.cell = config.memory_cell
+        self.fine: nn.Module = nn.AvgPool2d(2)  # from the pixels to a map that shows outlines
 
     def encode(self, clip: Clip, maps: Sequence[Tensor]) -> MemoryFeatures:
         """On unit vectors −‖q − k‖² is 2·cos − 2, so scaling the keys sets the temperature."""
         unit = F.normalize(maps[0].float(), dim=2)
         key = unit * (unit.shape[2] ** 0.5 / (2 * TEMPERATURE)) ** 0.5
-        half = in_chunks("memory features", lambda x: framewise(nn.AvgPool2d(2), x), clip.pixels)
-        return MemoryFeatures(key, value=unit, context=unit, skips=(half,))
+        fine = in_chunks("memory features", lambda x: framewise(self.fine, x), clip.pixels)
+        return MemoryFeatures(key, value=unit, context=unit, skips=(fine,))
 
     def encode_masks(self, frames: MemoryFeatures, probability: Tensor) -> Tensor:
-        return F.pixel_unshuffle(F.avg_pool2d(probability, self.cell // DETAIL)[:, :, None], DETAIL)
+        """Each cell's patch of p − ½, so that a read of zero takes neither side."""
+        lean = F.avg_pool2d(probability, self.cell // DETAIL) - 0.5
+        return F.pixel_unshuffle(lean[:, :, None], DETAIL)
 
     def joint(self, frames: MemoryFeatures, mask_features: Tensor) -> Tensor:
         """Scaled to undo the global read's division, which leaves a mean cosine similarity."""
         return frames.value * frames.value.shape[2] ** 0.25
 
+    def summarise(self, given: References, mask_features: Tensor, config: Config) -> Tensor:
+        """The background's token is a mean of unlike things, and so the shorter of the two.
+
+        That only tilts a local read. Alone, the tokens must be of one length, and count in full.
+        """
+        tokens = super().summarise(given, mask_features, config)
+        if config.memory != "global":
+            return tokens
+        return F.normalize(tokens, dim=-1) * tokens.shape[-1] ** 0.25 / GLOBAL_WEIGHT
+
     def decode(self, frames: MemoryFeatures, local: Tensor, association: Tensor) -> Tensor:
         (colours,) = frames.skips
         size = colours.shape[-2:]
-        lead = association[:, :, :1] - association[:, :, 1:]
-        belief = resize(F.pixel_shuffle(local, DETAIL), size) + GLOBAL_WEIGHT * resize(lead, size)
-        belief = snap_to_edges(belief.flatten(0, 1), colours.flatten(0, 1)).view(belief.shape)
-        return resize(SHARPNESS * (belief.squeeze(2) - 0.5), [2 * side for side in size])
+        rough = belief(local, association, size)
+        snapped = snap_to_edges(rough.flatten(0, 1), colours.flatten(0, 1)).view(rough.shape)
+        return resize(SHARPNESS * (snapped.squeeze(2) - 0.5), [2 * side for side in size])

@@ -26,11 +26,11 @@ class Objective(nn.Module):
         """Each weighted term for each sentence, summed over the decoder's layers."""
         referrer, memory, recipe = self.network.referrer, self.network.memory, self.recipe
         clips, index, targets = batch.clips, batch.clip_of, batch.targets
-        if memory is not None and self.network.config.two_stage:  # The referrer is finished.
-            truth, shown = targets.masks.float(), targets.visible.float()
-            loss = self.propagate(memory.encode(clips, []), batch, truth, shown, progress)
+        maps = [] if recipe.model.two_stage else self.network.backbone(clips.pixels)
+        if memory is not None and (recipe.model.two_stage or recipe.model.referrer == "detector"):
+            truth, shown = targets.masks.float(), targets.visible.float()  # Only the memory learns.
+            loss = self.propagate(memory.encode(clips, maps), batch, truth, shown, progress)
             return {"propagation": loss}
-        maps = self.network.backbone(clips.pixels)
         if batch.labelled:  # Only the backbone sees the frames round the labelled one.
             maps = [x[range(len(x)), batch.labelled][:, None] for x in maps]
         visual = referrer.encode(clips, maps).select(index)

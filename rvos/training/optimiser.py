@@ -56,6 +56,8 @@ def build_optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optim
         "referrer.text_encoder.roberta.": recipe.text_rate,
         "memory.": recipe.rate * recipe.memory_factor,
     }
+    if network.ours is not network:
+        rates |= {"backbone.": 0.0, "referrer.": 0.0}
     groups: dict[bool, dict[float, list[Tensor]]] = {False: {}, True: {}}
     for prefix, module in network.named_modules():
         rate = next((r for part, r in rates.items() if f"{prefix}.".startswith(part)), recipe.rate)
@@ -76,8 +78,8 @@ def build_optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optim
 
 def set_training_mode(network: Network, recipe: Recipe) -> None:
     """Switch dropout on, but not in a frozen part, whose output should stay fixed."""
-    network.train()
-    if recipe.text_rate == 0:
+    network.eval().ours.train()
+    if recipe.text_rate == 0 and network.ours is network:
         network.referrer.text_encoder.roberta.eval()
     if recipe.backbone_rate == 0:
         network.backbone.eval()

@@ -81,8 +81,9 @@ class Recipe(Settings):
             raise RvosError(f"short_sides cannot be {self.short_sides}; list sizes of 32 or more")
         for name in set(self.inherit) - set(MODEL_SETTINGS):
             raise unknown("setting to inherit", name, MODEL_SETTINGS)
-        if self.model.referrer == "detector":
-            raise RvosError("only the query referrer can be trained; set referrer=queries")
+        learns = self.model.trained_memory and self.model.memory != "none"
+        if self.model.referrer == "detector" and not learns:
+            raise RvosError("only htr-open's memory can be trained; set memory, trained_memory")
         if self.model.two_stage and not (self.init and self.model.memory != "none"):
             raise RvosError(
                 "a second stage needs a trained referrer and a memory; set init, memory"

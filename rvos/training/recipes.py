@@ -4,7 +4,7 @@ import os
 import tomllib
 from pathlib import Path
 
-from rvos.config import Config
+from rvos.config import HTR_OPEN, Config
 from rvos.data.shapes import VOCABULARY
 from rvos.errors import RvosError, unknown
 from rvos.training.paper_recipes import FINE_TUNE, PAPER_RECIPES
@@ -71,6 +71,22 @@ VIDEO = PRETRAINING.replace(
     freeze_norm=True,
 )
 HTR_BOOK, TCE_BOOK = VIDEO.replace(memory="hybrid"), VIDEO.replace(frame_tokens=8, iqt=True)
+OPEN = Recipe(
+    model=HTR_OPEN,
+    dataset="davis16",
+    crop=0.0,
+    colour_jitter=0.0,
+    short_sides=(216,),  # Objects are then smaller than at inference, and small ones are hardest.
+    steps=2000,
+    batch=2,
+    optimiser="muon",
+    rate=3e-3,
+    weight_decay=0.05,
+    clip_norm=1.0,
+    warmup=0.02,
+    schedule="linear",
+    save_every=250,
+)
 RECIPES = {
     "scratch-book": PRETRAINING.replace(steps=600, save_every=100),  # short enough to watch
     "pretrained-book": PRETRAINING,
@@ -96,6 +112,7 @@ RECIPES = {
         for name, recipe in {"referformer": VIDEO, "tce": TCE_BOOK, "htr": HTR_BOOK}.items()
     },
     **PAPER_RECIPES,
+    "htr-open": OPEN,
     "fine-tune": FINE_TUNE,
 }
 

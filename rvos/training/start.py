@@ -2,7 +2,7 @@
 
 import torch
 
-from rvos.catalog import DEFAULT, RELEASED
+from rvos.catalog import RELEASED
 from rvos.errors import RvosError
 from rvos.model.network import Network
 from rvos.training.pretrained import pretrained_weights
@@ -24,8 +24,6 @@ SGMG = (
 
 def check_init(init: str) -> None:
     """Refuse a wrong name or path, without downloading or reading anything."""
-    if init == DEFAULT:
-        raise RvosError(f"{DEFAULT} cannot be trained; choose another init from `rvos models`")
     if init and init not in RELEASED:
         locate(init)
 
