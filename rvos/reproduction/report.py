@@ -47,7 +47,7 @@ class Report:
         for count in sorted(set(counts.values()), reverse=True):
             names = ", ".join(f"`{name}`" for name in counts if counts[name] == count)
             sentences += [f"{f'Run with {_seeds(count)}' if count else 'Not run'}: {names}."]
-        if any(0 < count < MIN_SEEDS for count in counts.values()):
+        if any(0 < counts[x.name] < MIN_SEEDS and not x.indicative for x in entries):
             sentences += [f"**One seed gives no verdict**, and nor do two: it takes {MIN_SEEDS}."]
         if not self.shipped:
             sentences += ["The figures are from your runs; the prose describes the book's."]
@@ -121,7 +121,7 @@ class Report:
 
 
 def plot_intervals(axes: Axes, differences: Mapping[str, Difference | None]) -> None:
-    """A line for each difference. A dot is hollow until there are enough seeds for a verdict."""
+    """A line for each difference. A dot is hollow unless it has all its seeds."""
     axes.axvline(0, color=GREY, linewidth=1)
     for line, found in enumerate(differences.values()):
         if found is None:
