@@ -80,13 +80,15 @@ class Config(Settings):
     order: Literal["released", "paper"] = "released"  # the paper has FTF and IQT come second
     detector: str = "google/owlvit-base-patch32"  # any OWL-ViT or OWLv2
     detector_stride: int = 6  # the detector scores about one frame in this many
+    follow: bool = True  # judge boxes by a sentence's parts, across frames; or take each best
     mask_model: str = "facebook/sam2.1-hiera-tiny"
 
     # HTR's memory
-    memory: Literal["none", "local", "global", "hybrid", "xmem"] = "none"
+    memory: Literal["none", "local", "global", "hybrid", "xmem", "sam2"] = "none"
     two_stage: bool = False  # the memory has a backbone of its own, and trains alone on true masks
     ratio: float = 0.25  # the share of scored frames that become references
     rounding: Literal["nearest", "up"] = "nearest"  # of that share: the code's way, the paper's
+    agreement: float = 0.0  # a reference needs this share of the best one's support from the rest
     memory_stride: int = 3  # every n-th target joins the local memory; 0 for none
     top_k: int = 20  # memory entries that a pixel reads; 0 for all
     memory_cell: Literal[4, 8, 16, 32] = 16  # pixels along the side of one memory entry
@@ -108,8 +110,9 @@ class Config(Settings):
         super().__post_init__()
         self.require_positive("ratio", "pad_to", "clip_length", "detector_stride")
         self.require_positive("heads", "points", "decoder_layers", "queries", "key_width")
-        if self.ratio > 1:
-            raise RvosError(f"ratio cannot be {self.ratio}; give a share of at most 1")
+        for name, share in ("ratio", self.ratio), ("agreement", self.agreement):
+            if share > 1:
+                raise RvosError(f"{name} cannot be {share}; give a share of at most 1")
         if not 32 <= self.short_side <= 2160:
             raise RvosError(f"short_side cannot be {self.short_side}; give from 32 to 2160 pixels")
         if 0 < self.max_side < 32:
@@ -126,6 +129,8 @@ class Config(Settings):
             raise RvosError(f"a memory needs whole cells; set pad_to={self.memory_cell}")
         if self.referrer == "detector" and (self.two_stage or self.memory == "xmem"):
             raise RvosError("htr-open has only the hybrid memory; set hybrid, local or global")
+        if self.referrer != "detector" and self.memory == "sam2":
+            raise RvosError("SAM 2 tracks a detector's boxes; set memory=sam2 on htr-open")
         if self.two_stage and self.memory == "xmem":
             raise RvosError("a second stage has HTR's memory or a part of it; set memory=local")
         if self.referrer == "spectral" and self.pad_to % 8:
@@ -141,7 +146,8 @@ HTR_OPEN = Config(
     referrer="detector",
     backbone="facebook/dinov2-small",
     memory="hybrid",
-    ratio=0.33,
+    ratio=1.0,
+    agreement=0.8,
     rounding="up",
     memory_stride=0,
     token_weights="area",

@@ -26,7 +26,7 @@ from rvos.sentences import check_sentence, clean_sentence
 from rvos.video import Source, Video
 
 INFERENCE_SETTINGS = (
-    *("memory", "ratio", "rounding", "memory_stride", "top_k", "carry"),
+    *("memory", "ratio", "rounding", "agreement", "memory_stride", "top_k", "carry"),
     *("short_side", "max_side", "pad_to", "enlarge", "clip_length", "clean_text", "merge"),
 )
 
@@ -155,9 +155,9 @@ class Segmenter:
         """The corrected frames as a past that precedes the whole video, and their masks."""
         if not corrections:
             return None, {}
-        if self.config.memory == "none":
+        if self.config.memory in ("none", "sam2"):
             raise RvosError(
-                "only a memory can spread a correction; use an HTR model with its memory"
+                "a correction spreads only through HTR's hybrid memory; use a model with one"
             )
         past, masks = None, {}
         with inference(self.device, self.precision):
@@ -213,6 +213,8 @@ class Segmenter:
         network, config = self.network, self.config
         with inference(self.device, self.precision):
             features = network.encode(self.as_clip(resized), memory=config.memory != "none")
+            if config.referrer == "detector":
+                network.referrer.follow_together(features.visual, list(pasts))
             return {
                 sentence: network.track(features, sentence, config, past)
                 for sentence, past in pasts.items()
@@ -235,11 +237,14 @@ class Segmenter:
         for name in settings:
             if name not in INFERENCE_SETTINGS and settings[name] != getattr(self.config, name):
                 raise RvosError(f"the weights fix {name}; set {', '.join(INFERENCE_SETTINGS)}")
-        if config.memory != "none" and self.network.memory is None:
-            raise RvosError(f"{self.name} has no memory to switch on; use an HTR model")
         trained = self.network.config.memory
-        if config.memory not in ("none", trained) and "xmem" in (config.memory, trained):
-            raise RvosError(f"{self.name} has no {config.memory} memory; set {trained} or none")
+        if config.memory not in ("none", trained):
+            if "sam2" in (config.memory, trained):
+                raise RvosError(f"memory={config.memory} needs other layers; set it on loading")
+            if self.network.memory is None:
+                raise RvosError(f"{self.name} has no memory to switch on; use an HTR model")
+            if "xmem" in (config.memory, trained):
+                raise RvosError(f"{self.name} has no {config.memory} memory; set {trained} or none")
         remaining = {
             dataset: {name: value for name, value in defaults.items() if name not in settings}
             for dataset, defaults in self.dataset_settings.items()

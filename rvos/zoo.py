@@ -11,11 +11,11 @@ from transformers.initialization import no_init_weights
 
 from rvos import authors
 from rvos.catalog import BOOK_WEIGHTS, DEFAULT, RELEASED, WEIGHTS
-from rvos.config import HTR_OPEN
 from rvos.errors import RvosError, unknown
 from rvos.files import atomic
 from rvos.hardware import choose_device, choose_precision
 from rvos.model.network import Network
+from rvos.model.peer import Sam2Network
 from rvos.segmenter import Segmenter
 from rvos.weights import WEIGHTS_FILE, read_weights
 
@@ -39,11 +39,11 @@ def load(
     if (path := locate(model)).suffix == ".safetensors":
         config, state = read_weights(path)
         if config.referrer == "detector":  # The file holds only the memory, so any hub parts do.
-            config = (HTR_OPEN if model == DEFAULT else config).replace(**settings)
+            config = config.replace(**settings)
             state = state if config.trained_memory else {}
         # The hub's parts have buffers that only initialising fills.
         with nullcontext() if config.referrer == "detector" else no_init_weights():
-            network = Network(config)
+            network = (Sam2Network if config.memory == "sam2" else Network)(config)
         try:
             network.ours.load_state_dict(state)
         except RuntimeError as error:

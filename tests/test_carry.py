@@ -85,7 +85,7 @@ def test_bad_corrections_are_refused(corrections, message):
 
 def test_corrections_need_a_memory_and_one_sentence():
     frames, corrections = noise(2, 48, 64).numpy(), {0: np.ones((48, 64))}
-    with pytest.raises(rvos.RvosError, match="only a memory"):
+    with pytest.raises(rvos.RvosError, match="hybrid memory"):
         tiny_model().segment(frames, "red", corrections=corrections)
     with pytest.raises(rvos.RvosError, match="one sentence"):
         tiny_model(memory="hybrid").segment(frames, ["red", "blue"], corrections=corrections)

@@ -1,6 +1,7 @@
 """``htr-open`` and its parts. The model comes from the hub."""
 
-from itertools import pairwise, product
+from functools import partial
+from itertools import pairwise, permutations, product
 
 import numpy as np
 import pytest
@@ -9,18 +10,21 @@ from PIL import Image
 from transformers import Owlv2Config, Owlv2ForObjectDetection
 
 import rvos
+from rvos.config import HTR_OPEN
 from rvos.data import open_dataset
 from rvos.hardware import inference
 from rvos.model.clip import Clip
-from rvos.model.open_language import Description, describe
+from rvos.model.open_language import Description, contradict, describe
 from rvos.model.open_memory import snap_to_edges
 from rvos.model.open_motion import Cells
 from rvos.model.open_referrer import DetectorReferrer
+from rvos.model.open_rivals import keep_apart
 from rvos.model.open_tracks import best_path, follow
 from rvos.video import Video
 from rvos.weights import read_weights
 
 LEFT, MIDDLE, RIGHT = ([x, 0.4, x + 0.2, 0.6] for x in (0.1, 0.4, 0.7))
+STILL = Cells.from_maps(torch.eye(100).view(1, 100, 10, 10).expand(3, -1, -1, -1))
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +119,7 @@ def chosen(sentence, boxes, cells, **nouns):
         phrase: torch.tensor(nouns[phrase.split()[1]]).expand(3, -1)
         for phrase in (parts.text, parts.subject, *parts.touching, *parts.lacking)
     }
-    return follow(parts, logits, torch.tensor([boxes] * 3), cells)[1]
+    return follow(parts, logits, torch.tensor([boxes] * 3), cells).boxes
 
 
 @pytest.mark.parametrize(
@@ -130,14 +134,13 @@ def chosen(sentence, boxes, cells, **nouns):
     ],
 )
 def test_words_choose_among_look_alikes(sentence, expected):
-    still = Cells.from_maps(torch.eye(100).view(1, 100, 10, 10).expand(3, -1, -1, -1))
     hat, cap = [0.75, 0.4, 0.85, 0.45], [0.45, 0.4, 0.55, 0.45]
     nouns = {
         "man": [-1.2, -1.0, -1.3, -9, -9],
         "hat": [-9, -9, -9, -1.0, -9],
         "cap": [-9, -9, -9, -9, -1.0],
     }
-    track = chosen(sentence, [LEFT, MIDDLE, RIGHT, hat, cap], still, **nouns)
+    track = chosen(sentence, [LEFT, MIDDLE, RIGHT, hat, cap], STILL, **nouns)
     assert torch.equal(track, torch.tensor([expected] * 3))
 
 
@@ -150,11 +153,58 @@ def test_verbs_choose_between_moving_and_still(sentence, expected):
     assert torch.equal(track, torch.tensor([expected] * 3))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("the dog on the left", "the rightmost dog", True),
+        ("a red car", "a blue car", True),
+        ("a man with a black belt", "a boy wearing a blue belt", True),
+        ("a boy riding a bicycle", "a red bicycle", True),
+        ("a man in a helmet", "a man without a helmet", True),
+        ("a red car", "a red and white car", False),
+        ("a gray goat", "a grey goat", False),
+        ("a man in a white shirt", "a man in blue jeans", False),
+        ("the top dog", "the dog on the left", False),
+        ("a dog next to a dog", "a dog", False),
+        ("a boy", "a child", False),
+    ],
+)
+def test_which_descriptions_exclude_each_other(first, second, expected):
+    first, second = describe(first), describe(second)
+    assert contradict(first, second) == contradict(second, first) == expected
+
+
+def apart(*rows):
+    """The boxes of sentences that all differ, each with its logits for LEFT, MIDDLE and RIGHT."""
+    boxes = torch.tensor([[LEFT, MIDDLE, RIGHT]] * 3)
+    followers = [
+        partial(follow, describe("it"), {"it": torch.tensor([row] * 3)}, boxes, STILL)
+        for row in rows
+    ]
+    tracks = keep_apart(followers, lambda *_: True)
+    return [int((track.boxes == boxes.movedim(1, 0)).all((1, 2)).nonzero()) for track in tracks]
+
+
+def test_the_sentences_that_lose_least_move_whatever_their_order():
+    rows = [(-1.2, -1.0, -5.0), (-5.0, -1.0, -5.0), (-1.1, -1.0, -1.15)]
+    assert [apart(row) for row in rows] == [[1]] * 3
+    for order in permutations(range(3)):
+        assert apart(*(rows[i] for i in order)) == list(order)
+
+
+def test_a_sentence_with_no_good_alternative_stays():
+    assert apart((-4.0, -1.0, -4.0), (-3.0, -1.0, -5.0)) == [1, 1]
+
+
 def test_a_blurred_outline_snaps_to_the_colour_edge():
     colours = (torch.arange(32) >= 16).float().expand(1, 3, 8, 32)
     blurred = ((torch.arange(32) - 16.6) / 2).sigmoid().expand(1, 1, 8, 32)
     assert not torch.equal(blurred > 0.5, colours[:, :1] > 0.5)
     assert torch.equal(snap_to_edges(blurred, colours) > 0.5, colours[:, :1] > 0.5)
+
+
+def test_the_shipped_file_has_the_config_of_its_recipe(model):
+    assert model.config == HTR_OPEN
 
 
 def test_two_sentences_find_their_own_objects(model, shared):
@@ -193,6 +243,25 @@ def test_an_object_that_enters_late_is_drawn_only_then(model, bird):
     assert result.reference_frames == [4]
     covered = np.asarray(result.masks).mean((1, 2))
     assert covered[:4].max() < 0.01 and covered[4] > 0.1
+
+
+def test_an_object_that_leaves_and_returns_is_empty_between(model, bird):
+    frames = np.stack([bird, np.tile(bird[:, :80], (1, 8, 1)), bird[:, ::-1]])
+    result = model.segment(frames, "the white bird")
+    covered = np.asarray(result.masks).mean((1, 2))
+    assert result.reference_frames == [0, 2] and covered[1] < 0.01 and covered[::2].min() > 0.1
+
+
+def test_two_sentences_that_differ_share_out_two_look_alikes(model, bird):
+    twins = np.concatenate([bird[:, 150:470]] * 2, axis=1)
+    sentences = ["a white bird", "a grey bird", "the bird"]
+
+    def sides(results):
+        return [int(np.argwhere(r.masks[0])[:, 1].mean() > 320) for r in results]
+
+    white, grey, _ = sides(model.segment(twins, sentences))
+    assert white != grey
+    assert len({*sides(model.segment(twins, [sentences[0], sentences[2]]))}) == 1
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rvos.config import Config
+from rvos.model.agreement import agreeing
 from rvos.model.backbones import build_backbone, run_backbone
 from rvos.model.carry import Past, remember, vet
 from rvos.model.clip import Clip, resize
@@ -68,7 +69,8 @@ class Network(nn.Module):
 
     def encode(self, clip: Clip, frames: slice = slice(None), memory: bool = True) -> Features:
         """The backbone sees the whole clip, and everything after it sees only ``frames``."""
-        maps = [x[:, frames] for x in run_backbone(self.backbone, clip.pixels)]
+        needed = memory or self.config.follow or self.config.referrer != "detector"
+        maps = [x[:, frames] for x in run_backbone(self.backbone, clip.pixels)] if needed else []
         clip = Clip(clip.pixels[:, frames], clip.padding, clip.sizes)
         stored = self.memory.encode(clip, maps) if memory and self.memory else None
         return Features(clip, self.referrer.encode(clip, maps), stored)
@@ -85,14 +87,16 @@ class Network(nn.Module):
         scores = scores.sigmoid()
         if config.memory == "none" or not (references or past):
             logits = self.referrer.masks(visual, referral, frames)
-            drawn = [] if config.memory == "none" or not scored else frames
-            return Track(unpad(logits[0], clip, config), scores, drawn)
+            references = [] if config.memory == "none" or not scored else frames
+            return Track(unpad(logits[0], clip, config), scores, references)
 
         assert self.memory is not None and stored is not None
         logits = torch.empty_like(clip.pixels[:, :, 0])
         if references:
             masks = self.referrer.masks(visual, referral, references)
             logits[:, references] = resize(masks, logits.shape[-2:])
+        if references and config.agreement:  # Only in htr-open; see rvos.model.agreement.
+            references = agreeing(stored, references, masks[0], scores, config.agreement)
         if references and past:  # Only in a long video; see rvos.model.carry.
             references, past = vet(self.memory, stored, references, logits, scores, past, config)
         if targets := sorted(set(frames) - set(references)):

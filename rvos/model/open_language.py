@@ -10,10 +10,8 @@ LINKS = (
     "with|without|in|inside|on|at|by|of|to|from|near|next|behind|beside|under|over|above|below|"
     r"between|across|around|through|towards?|that|which|who|is|are|\w{2,}ing"
 )
-MODIFIERS = (
-    "an?|the|and|black|white|gr[ae]y|red|orange|yellow|green|blue|purple|pink|brown|silver|"
-    "dark|big|large|small|little|tall|old|young"
-)
+COLOURS = "black|white|gr[ae]y|red|orange|yellow|green|blue|purple|pink|brown|silver"
+MODIFIERS = f"an?|the|and|{COLOURS}|dark|big|large|small|little|tall|old|young"
 # The subject ends at a preposition, relative or participle, but "a red racing car" stays whole.
 SUBJECT = re.compile(rf"((?:(?:{MODIFIERS}) )*+\S+.*?) (?:{LINKS})\b")
 LINK = re.compile(rf"\b({LINKS})\b")
@@ -29,6 +27,10 @@ PLACES = {
     "large": "larger|largest|bigger|biggest",
     "small": "smaller|smallest",
 }
+AXES = (  # Opposites. "Middle" has none: the right one of a pair may stand in the middle.
+    *({"left", "right"}, {"top", "bottom"}, {"front", "back"}),
+    *({"large", "small"}, {"leftwards", "rightwards"}),
+)
 PLACE = rf"(?:{'|'.join(PLACES.values())})\b(?:[ -]most)?"
 FRAME = "of the (?:frame|picture|image|screen|video|scene)"
 WHICH = re.compile(rf"^((?:an?|the) )?({PLACE}(?:[ -]{PLACE})?) ")  # "the top left dog"
@@ -81,3 +83,26 @@ def describe(sentence: str) -> Description:
     motion: Motion = "rest" if REST.search(text) else "action" if ACTION.search(text) else "unsaid"
     text = " ".join(filter(None, kept))
     return Description(text, subject, tuple(touching), tuple(lacking), (*places, *heading), motion)
+
+
+def nouns(*phrases: str) -> dict[str, set[str]]:
+    """Each phrase's last word, with the colours that come before it."""
+    return {
+        phrase.rpartition(" ")[2]: set(
+            re.findall(rf"\b({COLOURS}) ", phrase.replace("gray", "grey"))
+        )
+        for phrase in phrases
+    }
+
+
+def contradict(first: Description, second: Description) -> bool:
+    """Whether the words rule out that two descriptions mean one object."""
+    clashes = [(axis & {*first.places}, axis & {*second.places}) for axis in AXES]
+    ours, theirs = (nouns(each.subject, *each.touching) for each in (first, second))
+    clashes += [(ours[noun], theirs[noun]) for noun in ours.keys() & theirs]
+    if any(a and b and not a & b for a, b in clashes):
+        return True
+    return any(  # "a bicycle" is not the boy who rides one, nor is he the boy without one.
+        nouns(*a.touching).keys() & nouns(b.subject, *b.lacking) - nouns(a.subject).keys()
+        for a, b in ((first, second), (second, first))
+    )

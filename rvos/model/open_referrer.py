@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress
 
 import numpy as np
 import torch
@@ -17,14 +19,16 @@ from rvos.config import Config
 from rvos.errors import RvosError
 from rvos.model.clip import Clip, full_precision, resize
 from rvos.model.hub import pretrained
-from rvos.model.open_language import describe
+from rvos.model.open_language import contradict, describe
 from rvos.model.open_motion import Cells
-from rvos.model.open_tracks import follow
+from rvos.model.open_rivals import keep_apart
+from rvos.model.open_tracks import BoxTrack, follow
 from rvos.progress import stage
 
 FEWEST_SCORED = 5  # frames of a clip that the detector sees, if it has so many
 NO_MATCH = -4.0  # a sentence whose best box in a clip has a lower logit matches nothing
 OUT_OF_SIGHT = 2.0  # a frame this many logits under the best one cannot be a reference
+SAME_KIND = 0.2  # two subjects whose embeddings have a lower cosine are different things
 EMPTY = -20.0  # the logit of a mask, and of a score, where there is nothing to draw
 
 
@@ -36,8 +40,16 @@ class Detections:
     frames: list[int]
     embeddings: Tensor  # K×N×d, one for each proposed box
     boxes: Tensor  # K×N×4 corners, as fractions of the frame
-    cells: Cells
+    cells: Cells | None  # if the boxes are to be followed
     drawable: dict[int, list[Tensor]] = field(default_factory=dict)  # the mask model's features
+    followed: dict[str, BoxTrack] = field(default_factory=dict)  # by sentence
+
+    def fill(self, logits: Tensor, boxes: Tensor, seen: list[int]) -> "BoxReferral":
+        """From the K logits and K×4 corners of the scored frames to those of all T."""
+        chosen = torch.cat([logits[:, None], boxes], dim=1).T.cpu()
+        times = np.arange(self.clip.pixels.shape[1])
+        filled = logits.new_tensor(np.array([np.interp(times, self.frames, x) for x in chosen]))
+        return BoxReferral(filled[:1], filled[1:].T, seen)
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ class DetectorReferrer(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.stride = config.detector_stride
+        self.stride, self.follows = config.detector_stride, config.follow
         self.tokenizer = pretrained(AutoTokenizer, config.detector)
         self.detector = pretrained(AutoModelForZeroShotObjectDetection, config.detector)
         if self.detector.config.model_type not in ("owlvit", "owlv2"):
@@ -71,7 +83,7 @@ class DetectorReferrer(nn.Module):
         width, height = clip.sizes[0].tolist()
         extent = clip.pixels.shape[-1] / width, clip.pixels.shape[-2] / height
         with full_precision(boxes):
-            cells = Cells.from_maps(maps[-1][0, frames], extent)
+            cells = Cells.from_maps(maps[-1][0, frames], extent) if self.follows else None
         return Detections(clip, frames, embeddings, boxes, cells)
 
     def detect(self, image: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,8 +101,8 @@ class DetectorReferrer(nn.Module):
         boxes = self.detector.box_predictor(embeddings, grid).float()
         return embeddings, (scale * box_convert(boxes, "cxcywh", "xyxy")).clamp(0, 1)
 
-    def match(self, detections: Detections, phrase: str) -> Tensor:
-        """K×N logits. The detector reads only 16 tokens, so a long phrase goes in pieces."""
+    def read(self, phrase: str) -> tuple[Tensor, Tensor]:
+        """The detector reads only 16 tokens: P×d embeddings of a phrase's pieces, and P shares."""
         pieces = self.tokenizer(
             phrase,
             max_length=self.detector.config.text_config.max_position_embeddings,
@@ -98,30 +110,52 @@ class DetectorReferrer(nn.Module):
             padding=True,
             return_overflowing_tokens=True,
             return_tensors="pt",
-        ).to(detections.boxes.device)
+        ).to(self.detector.device)
         text = self.detector.base_model.get_text_features(pieces.input_ids, pieces.attention_mask)
-        logits = self.detector.class_predictor(detections.embeddings, text.pooler_output[None])[0]
         words = pieces.attention_mask.sum(1) - 2
-        return (logits.float() * words).sum(-1) / words.sum().clamp(min=1)
+        return text.pooler_output, words / words.sum().clamp(min=1)
+
+    def match(self, detections: Detections, pieces: Tensor, shares: Tensor) -> Tensor:
+        """K×N logits for a phrase that was read."""
+        logits = self.detector.class_predictor(detections.embeddings, pieces[None])[0]
+        return (logits.float() * shares).sum(-1)
 
     def score(self, detections: Detections, sentences: Sequence[str]) -> BoxReferral:
-        """Follow one box through the scored frames, and keep those that show the object."""
+        """One sentence's box in every frame, and the scored frames that show its object."""
         (sentence,) = sentences
-        parts = describe(sentence)
-        phrases = {parts.text, parts.subject, *parts.touching, *parts.lacking}
-        matches = {phrase: self.match(detections, phrase) for phrase in phrases}
-        with full_precision(detections.boxes):
-            logits, boxes = follow(parts, matches, detections.boxes, detections.cells)
-        seen = np.array(detections.frames)[(logits > logits.max() - OUT_OF_SIGHT).cpu().numpy()]
-        if (matches[parts.text] + matches[parts.subject]).max() / 2 < NO_MATCH:
-            logits, seen = torch.full_like(logits, EMPTY), seen[:0]
+        if detections.cells is None:  # Each frame's best box for the whole sentence.
+            logits, index = self.match(detections, *self.read(sentence)).max(1)
+            boxes = detections.boxes[range(len(index)), index]
+            return detections.fill(logits, boxes, detections.frames)
+        if sentence not in detections.followed:
+            self.follow_together(detections, [sentence])
+        track = detections.followed[sentence]
+        seen = (track.logits > max(EMPTY, track.logits.max().item() - OUT_OF_SIGHT)).tolist()
+        return detections.fill(track.logits, track.boxes, [*compress(detections.frames, seen)])
 
-        chosen = torch.cat([logits[:, None], boxes], dim=1).T.cpu()
-        times = np.arange(detections.clip.pixels.shape[1])
-        filled = logits.new_tensor(
-            np.array([np.interp(times, detections.frames, x) for x in chosen])
-        )
-        return BoxReferral(filled[:1], filled[1:].T, seen.tolist())
+    def follow_together(self, detections: Detections, sentences: Sequence[str]) -> None:
+        """Give each sentence a track, and those that describe different objects different ones."""
+        if detections.cells is None:
+            return
+        parts = {sentence: describe(sentence) for sentence in sorted(sentences)}
+        phrases = {x for p in parts.values() for x in (p.text, p.subject, *p.touching, *p.lacking)}
+        texts = {phrase: self.read(phrase) for phrase in phrases}
+        logits = {phrase: self.match(detections, *text) for phrase, text in texts.items()}
+        for sentence, p in [*parts.items()]:
+            if (logits[p.text] + logits[p.subject]).max() / 2 < NO_MATCH:
+                nowhere = torch.full_like(logits[p.text][:, 0], EMPTY)
+                detections.followed[sentence] = BoxTrack(nowhere, detections.boxes[:, 0], EMPTY)
+                del parts[sentence]
+        found = list(parts.values())
+
+        def differ(first: int, second: int) -> bool:
+            a, b = (texts[found[index].subject][0][0].float() for index in (first, second))
+            unlike = F.cosine_similarity(a, b, dim=0).item() < SAME_KIND
+            return unlike or contradict(found[first], found[second])
+
+        followers = [partial(follow, p, logits, detections.boxes, detections.cells) for p in found]
+        with full_precision(detections.boxes):
+            detections.followed.update(zip(parts, keep_apart(followers, differ), strict=True))
 
     def embed(self, image: Tensor) -> list[Tensor]:
         """The mask model's features of 1×3×H×W normalised pixels."""
@@ -153,7 +187,7 @@ class DetectorReferrer(nn.Module):
             )
         logits = torch.cat(drawn, dim=1)
         below, right = (clip.pixels.shape[axis] - logits.shape[axis] for axis in (-2, -1))
-        return F.pad(logits, (0, right, 0, below), mode="replicate")
+        return F.pad(logits, (0, right, 0, below), value=EMPTY)
 
     def candidates(self, detections: Detections, sentence: str) -> tuple[Tensor, Tensor]:
         """The one answer in a clip of one frame: 1×H×W mask logits and its score logit."""

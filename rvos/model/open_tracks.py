@@ -3,7 +3,8 @@
 Each kind of evidence adds to a box's logit, and the track with the greatest sum wins.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -22,8 +23,18 @@ CONTACT = 0.3  # for each logit above noise of a thing that the box should touch
 SIZE = 0.3  # for each unit of log area: people describe what is prominent
 MOTION = {"action": 3.0, "unsaid": 1.0, "rest": -1.0}  # for a box that moves all over
 PLACE = 4.0  # against a box, if all its rivals fit a word of position better
+TAKEN = 10.0  # against a box that mostly overlaps the object of another sentence
 OVERLAP, LIKENESS = 0.5, 2.0  # for the IoU and the cosine of consecutive boxes
 AGREEMENT = 5.0  # for a frame's cosine with the track's usual look
+
+
+@dataclass(frozen=True)
+class BoxTrack:
+    """One box in each of the K scored frames."""
+
+    logits: Tensor  # K
+    boxes: Tensor  # K×4 corners
+    worth: float  # of a box, on average
 
 
 def area(boxes: Tensor) -> Tensor:
@@ -83,9 +94,13 @@ def best_path(worth: Tensor, links: Tensor) -> Tensor:
 
 
 def follow(
-    description: Description, logits: Mapping[str, Tensor], boxes: Tensor, cells: Cells
-) -> tuple[Tensor, Tensor]:
-    """The described object's K logits and K×4 corners, from each phrase's logits for K×N boxes.
+    description: Description,
+    logits: Mapping[str, Tensor],
+    boxes: Tensor,
+    cells: Cells,
+    taken: Sequence[Tensor] = (),
+) -> BoxTrack:
+    """The described object, from each phrase's logits for K×N boxes. It is on no ``taken`` track.
 
     A box must fit both the subject and the whole text, whose attributes may decide. A frame's
     logit is the detector's, lowered where the box looks unlike the rest of the track.
@@ -104,6 +119,8 @@ def follow(
         for phrase in phrases:
             worth += sign * CONTACT / len(phrases) * contact(candidates, logits[phrase], boxes)
     worth -= PLACE * sum(outranked(p, worth, candidates, drift) for p in description.places)
+    for track in taken:
+        worth -= TAKEN * (overlaps(candidates, track[:, None])[0][..., 0] > 0.5)
 
     iou, _ = overlaps(candidates[:-1], candidates[1:])
     links = OVERLAP * iou + LIKENESS * looks[:-1] @ looks[1:].mT
@@ -111,4 +128,5 @@ def follow(
     fit, looks = fit.gather(1, index)[path], looks[path]
     usual = F.normalize(fit.softmax(0) @ looks, dim=0)
     agreement = looks @ usual
-    return fit + AGREEMENT * (agreement - agreement[fit.argmax()]).clamp(max=0), candidates[path]
+    fit = fit + AGREEMENT * (agreement - agreement[fit.argmax()]).clamp(max=0)
+    return BoxTrack(fit, candidates[path], float(worth[path].mean()))

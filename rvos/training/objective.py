@@ -71,7 +71,9 @@ class Objective(nn.Module):
         """
         assert self.network.memory is not None
         config, length = self.network.config, scores.shape[1]
-        count = min(math.ceil(config.ratio * length), length - 1)
+        # A detector's ratio is a share of the few frames that it scores, and it sees none here.
+        ratio = 0.33 if config.referrer == "detector" else config.ratio
+        count = min(math.ceil(ratio * length), length - 1)
         best = scores.argsort(dim=1, descending=True, stable=True)
         order = torch.cat([best[:, :count], best[:, count:].sort().values], dim=1)
         sentence = torch.arange(len(order), device=order.device)[:, None]

@@ -1,0 +1,42 @@
+"""The detector with SAM 2's tracker, which ``htr-open`` is compared with."""
+
+import numpy as np
+import pytest
+import torch
+from transformers import Sam2VideoProcessor
+
+import rvos
+from rvos.video import Video
+
+
+@pytest.fixture(scope="module")
+def peer():
+    return rvos.load(device="cpu", memory="sam2", follow=False, ratio=0.01)
+
+
+def test_it_tracks_back_from_the_best_box_as_transformers_does(peer, monkeypatch):
+    frames = np.stack(list(Video(rvos.DEMO_CLIP)))[[23, 11]]
+    network, given = peer.network, {}
+    propagate = network.propagate
+    monkeypatch.setattr(network, "backbone", None)  # The peer must not pay for DINOv2.
+    monkeypatch.setattr(network, "propagate", lambda s, x: given.update(x) or propagate(s, x))
+    result = peer.segment(frames, "the white bird")
+    assert result.reference_frames == [result.scores.argmax()] == [1]
+
+    processor = Sam2VideoProcessor.from_pretrained(peer.config.mask_model)
+    session = processor.init_video_session(video=frames)
+    box = (given[1] * torch.tensor([640, 360] * 2)).tolist()
+    processor.add_inputs_to_inference_session(session, 1, 1, input_boxes=[[box]])
+    for output in network.tracker.propagate_in_video_iterator(session, 1, reverse=True):
+        theirs = processor.post_process_masks([output.pred_masks], [[360, 640]])[0][0, 0].numpy()
+        assert theirs.mean() > 0.1
+        assert rvos.metrics.jaccard(result.masks[output.frame_idx], theirs) > 0.98
+
+
+def test_what_it_cannot_do_is_refused(peer):
+    with pytest.raises(rvos.RvosError, match="hybrid memory"):
+        peer.segment(rvos.DEMO_CLIP, "the bird", corrections={0: (300, 200)})
+    with pytest.raises(rvos.RvosError, match="on loading"):
+        peer.with_settings(memory="hybrid")
+    with pytest.raises(rvos.RvosError, match="on htr-open"):
+        rvos.load("htr-book", memory="sam2")
