@@ -1,5 +1,8 @@
 """The detector with SAM 2's tracker, which ``htr-open`` is compared with."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -33,6 +36,12 @@ def test_it_tracks_back_from_the_best_box_as_transformers_does(peer, monkeypatch
         assert rvos.metrics.jaccard(result.masks[output.frame_idx], theirs) > 0.98
 
 
+def test_with_our_referrer_a_sentence_may_match_nothing():
+    model = rvos.load(memory="sam2")
+    bird, bus = model.segment(next(iter(Video(rvos.DEMO_CLIP))), ["the bird", "a school bus"])
+    assert bird.masks[0, 200, 300] and not bus.masks.any()
+
+
 def test_what_it_cannot_do_is_refused(peer):
     with pytest.raises(rvos.RvosError, match="hybrid memory"):
         peer.segment(rvos.DEMO_CLIP, "the bird", corrections={0: (300, 200)})
@@ -40,3 +49,12 @@ def test_what_it_cannot_do_is_refused(peer):
         peer.with_settings(memory="hybrid")
     with pytest.raises(rvos.RvosError, match="on htr-open"):
         rvos.load("htr-book", memory="sam2")
+
+
+@pytest.mark.parametrize("system", ["per-frame", "peer", "htr-open", "our-references"])
+def test_the_manual_gives_the_recorded_scores(system):
+    root = Path(__file__).parents[1]
+    summary = json.loads((root / "rvos/assets/real-video" / system / "summary.json").read_text())
+    plain = [summary["per_expression"][key] for key in ("J&F", "MCS@0.1", "MCS@0.5", "MCS@0.9")]
+    row = " | ".join(f"{value:.1f}" for value in (*plain, summary["J&F"]))
+    assert row in (root / "book/reference/results.md").read_text("utf-8")

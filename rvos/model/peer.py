@@ -4,6 +4,7 @@ SAM 2 encodes every frame at 1024×1024, and attends to seven or eight frames fo
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,6 +34,14 @@ class Sam2Network(Network):
         super().__init__(config)
         self.tracker = pretrained(Sam2VideoModel, config.mask_model)
         self.tracker.config.max_cond_frame_num = NEAREST
+        self.positions: Any = None
+        self.tracker.vision_encoder.register_forward_hook(self.share_positions)
+
+    def share_positions(self, encoder: Any, inputs: Any, output: Any) -> None:
+        """Every frame has the same position encodings. A session would keep 84 MB for each."""
+        self.positions = output.fpn_position_encoding = (
+            self.positions or output.fpn_position_encoding
+        )
 
     def encode(self, clip: Clip, frames: slice = slice(None), memory: bool = True) -> Features:
         """The plain detector does without DINOv2, so its references cannot check each other."""
@@ -64,7 +73,8 @@ class Sam2Network(Network):
             masks = self.referrer.masks(features.visual, referral, references)[0]
             references = agreeing(features.memory, references, masks, scores, config.agreement)
         boxes = {t: referral.boxes[t] for t in references}
-        return Track(self.propagate(features.session, boxes), scores, references)
+        logits, clip = self.propagate(features.session, boxes), features.clip
+        return Track(resize(logits, clip.unpad(clip.pixels).shape[-2:]), scores, references)
 
     def propagate(self, session: Sam2VideoInferenceSession, boxes: dict[int, Tensor]) -> Tensor:
         """T×h×w logits, tracked forwards and then backwards from the first frame with a box."""
