@@ -28,15 +28,16 @@ def keep_apart(
     tracks = [follow([]) for follow in followers]
     floors = [track.worth - REGRET for track in tracks]
     pairs = [pair for pair in permutations(range(len(tracks)), 2) if differ(*pair)]
+    moves: dict[tuple[int, int], BoxTrack] = {}
+    changed = set(range(len(tracks)))
     while True:
-        moves = {
-            (own, other): followers[own]([*taken[own], tracks[other].boxes])
-            for own, other in pairs
-            if coincide(tracks[own], tracks[other])
-        }
-        possible = [pair for pair, track in moves.items() if track.worth > floors[pair[0]]]
+        for own, other in filter(changed.intersection, pairs):  # The other moves still stand.
+            moves.pop((own, other), None)
+            if coincide(tracks[own], tracks[other]):
+                moves[own, other] = followers[own]([*taken[own], tracks[other].boxes])
+        possible = [pair for pair in sorted(moves) if moves[pair].worth > floors[pair[0]]]
         if not possible:
             return tracks
         own, other = min(possible, key=lambda pair: tracks[pair[0]].worth - moves[pair].worth)
         taken[own].append(tracks[other].boxes)
-        tracks[own] = moves[own, other]
+        tracks[own], changed = moves[own, other], {own}
