@@ -1,5 +1,6 @@
 """What the book adds to Sphinx: its downloads, its Colab buttons, and search by the glossary."""
 
+import lzma
 import re
 import subprocess
 import sys
@@ -35,6 +36,7 @@ def setup(app: Sphinx) -> None:
     app.connect("doctree-read", index_chapter)
     app.connect("doctree-resolved", mark_prose)
     app.connect("html-page-context", drop_thebe)
+    app.connect("build-finished", write_mathjax)
     app.connect("build-finished", write_downloads)
 
 
@@ -80,6 +82,14 @@ def drop_thebe(app: Sphinx, name: str, template: str, context: dict, doctree: ob
     """Jupyter Book adds Thebe's scripts though it is off, and twice, which is a script error."""
     scripts = context["script_files"]
     context["script_files"] = [x for x in scripts if "thebe" not in f"{x.filename}{x.attributes}"]
+
+
+def write_mathjax(app: Sphinx, error: Exception | None) -> None:
+    """The repository keeps it compressed, at a quarter of its size."""
+    if not error and app.builder.format == "html":
+        name = app.config.mathjax_path
+        script = lzma.decompress((ROOT / f"book/{name}.xz").read_bytes())
+        Path(app.outdir, "_static", name).write_bytes(script)
 
 
 def write_downloads(app: Sphinx, error: Exception | None) -> None:

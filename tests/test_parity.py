@@ -43,7 +43,9 @@ def open_golden(tmp_path, request):
 
     def open_golden(name, fast=True):
         folder = request.getfixturevalue("shared") / "parity" if name in OUTSIDE else GOLDENS
-        golden = np.load(folder / f"{name}.npz")
+        golden = dict(np.load(folder / f"{name}.npz"))
+        if "frames_of" in golden:
+            golden["frames"] = np.load(folder / f"{golden['frames_of']}.npz")["frames"]
         path = tmp_path / "checkpoint.pth"
         torch.save(checkpoint(name.split(".")[0], str(golden["salt"])), path)
         model = rvos.load(path, precision="fp32", fast=fast)
