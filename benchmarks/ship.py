@@ -6,19 +6,22 @@ Usage: python benchmarks/ship.py [TABLE...] [--dataset D] [--out DIR] [--rows RO
 import shutil
 from argparse import ArgumentParser
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from rvos.errors import RvosError
 from rvos.files import atomic
 from rvos.reproduction.running import plan
-from rvos.reproduction.study import SEEDS, Study, shipped_record, shipped_weights
-from rvos.reproduction.tables import MAIN, Entry
+from rvos.reproduction.study import PRETRAINED, SEEDS, Study, shipped_record, shipped_weights
+from rvos.reproduction.tables import HTR, MAIN, REFERFORMER, TCE, Entry
 from rvos.training.recipes import RECIPES
 
 
-def repeats_a_model(row: str) -> bool:
-    """Whether a row is a main row's model, trained in another way. Only its records ship."""
-    return Entry(row).indicative and any(RECIPES[x.row].model == RECIPES[row].model for x in MAIN)
+def ships_weights(row: str, dataset: str) -> bool:
+    """Not if it is a main row's model, trained in another way. Ref-Shapes 2 ships three."""
+    if dataset == "ref-shapes-2":
+        return Entry(row) in (REFERFORMER, TCE, HTR)
+    return Entry(row) in MAIN or all(RECIPES[x.row].model != RECIPES[row].model for x in MAIN)
 
 
 def ship(
@@ -26,11 +29,14 @@ def ship(
 ) -> list[Path]:
     """Returns the files to commit."""
     copies = {}
+    if study.weights(PRETRAINED, 0).exists():
+        study = replace(study, pretrain=True)
+        copies[shipped_weights(PRETRAINED, study.dataset)] = study.weights(PRETRAINED, 0)
     for (row, seed), entries in plan(tables, study, rows, seeds).items():
         for entry in entries:
             if study.own_record(entry, seed).exists() and study.record(entry, seed):
                 copies[shipped_record(entry, seed, study.dataset)] = study.own_record(entry, seed)
-                if seed == SEEDS[0] and not repeats_a_model(row):
+                if seed == SEEDS[0] and ships_weights(row, study.dataset):
                     copies[shipped_weights(row, study.dataset)] = study.weights(row, seed)
     if not copies or not all(map(Path.exists, copies.values())):
         raise RvosError(f"{study.folder} lacks records or their weights; give another --out")

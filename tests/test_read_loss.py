@@ -82,5 +82,5 @@ def test_which_references_the_truth_replaces(correct, drawn, given):
 
 
 def test_a_model_without_those_reads_refuses_the_loss():
-    with pytest.raises(RvosError, match="lacks HTR's reads"):
+    with pytest.raises(RvosError, match="read_weight has no effect"):
         RECIPES["tce-book"].replace(read_weight=1.0)

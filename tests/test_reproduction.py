@@ -193,19 +193,13 @@ def test_an_indicative_row_borrows_the_spread_of_the_main_rows(study):
     assert verdict() == "inconclusive (indicative)"
 
 
-def test_a_second_stage_follows_its_own_first_stage(study, monkeypatch):
-    done = []
-    monkeypatch.setattr(running, "complete", lambda _, row, seed, *rest: done.append((row, seed)))
-    reproduce(study=replace(study, pretrain=True), rows=[TWO_STAGE.row])
-    assert done == [(row, 0) for row in (studies.PRETRAINED, REFERFORMER.row, TWO_STAGE.row)]
+def test_a_second_stage_follows_its_own_first_stage(study):
+    missing = running._missing({(TWO_STAGE.row, 0): [TWO_STAGE]}, replace(study, pretrain=True))
+    assert [*missing] == [(row, 0) for row in (studies.PRETRAINED, REFERFORMER.row, TWO_STAGE.row)]
 
 
-def test_a_long_row_goes_on_from_its_namesake_with_new_clips(study, monkeypatch):
-    done = []
-    monkeypatch.setattr(running, "complete", lambda _, row, seed, *rest: done.append(row))
-    reproduce("longer", study=replace(study, pretrain=True), rows=["tce-long-book"])
-    assert done == [studies.PRETRAINED, TCE.row, "tce-long-book"]
-    first, second = (study.recipe(row, 2) for row in done[1:])
+def test_a_long_row_goes_on_from_its_namesake_with_new_clips(study):
+    first, second = (study.recipe(row, 2) for row in (TCE.row, "tce-long-book"))
     assert second == first.replace(init=TCE.row, seed=3)
 
 
@@ -328,7 +322,7 @@ def test_the_packages_records_fit_its_recipes_and_weights(tmp_path):
     study = Study(out=tmp_path)
     for entry in ENTRIES:
         first = study.records(entry)[0]
-        if not SHIPPING["repeats_a_model"](entry.row):
+        if SHIPPING["ships_weights"](entry.row, study.dataset):
             assert first.weights == studies.digest(studies.shipped_weights(entry.row))
 
 
@@ -339,6 +333,7 @@ def test_the_packages_records_fit_its_recipes_and_weights(tmp_path):
         ("--scale huge", "choose from book, smoke"),
         ("--rows htr", "unknown row"),
         ("htr-1 --rows ftf-book", "do not use ftf-book"),
+        ("--jobs 0", "give 1 or more"),
         ("--seeds 3", "seeds (0, 1, 2)"),
         ("--recipe nowhere.toml", "cannot read the recipe"),
         ("--recipe htr-book.toml", "cannot be named 'htr-book'"),
@@ -420,7 +415,8 @@ def test_every_table_has_a_chapter_and_the_wheel_has_those():
     assert set().union(*chapters.CHAPTERS.values()) == set(TABLES)
     build = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["hatch"]["build"]
     folder = chapters.FOLDERS[0].relative_to(studies.ASSETS.parents[1]).as_posix()
-    expected = {f"notebooks/{name}": f"{folder}/{name}" for name in chapters.CHAPTERS}
+    names = chapters.CHAPTERS | chapters.SHAPES_2_CHAPTERS
+    expected = {f"notebooks/{name}": f"{folder}/{name}" for name in names}
     assert build["targets"]["wheel"]["force-include"] == expected
 
 

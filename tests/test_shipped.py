@@ -20,12 +20,16 @@ from rvos.training.recipes import RECIPES
 
 @pytest.mark.parametrize("name", BOOK_WEIGHTS)
 def test_a_shipped_model_is_its_recipes(name):
-    assert rvos.load(name).config == RECIPES[name].model
+    assert rvos.load(name).config == RECIPES[name.removesuffix("-2")].model
 
 
-@pytest.mark.parametrize("name", [name for name in BOOK_WEIGHTS if name != PRETRAINED])
+@pytest.mark.parametrize("name", [name for name in BOOK_WEIGHTS if PRETRAINED not in name])
 def test_shipped_weights_reproduce_their_record(name, tmp_path):
-    assert recheck(Study(out=tmp_path), Entry(name), videos=2) >= 4
+    row = name.removesuffix("-2")
+    study = Study(out=tmp_path, dataset="ref-shapes" if row == name else "ref-shapes-2")
+    assert study.find_weights(row, 0) == BOOK_WEIGHTS[name]
+    fewest = 2 if row == name else 1  # sentences in a video; a coin flip may stand alone
+    assert recheck(study, Entry(row), videos=2) >= 2 * fewest
 
 
 def test_the_chapters_assert_their_findings_on_the_shipped_records(tmp_path):

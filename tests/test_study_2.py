@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pytest
 import torch
@@ -15,14 +16,16 @@ from rvos import RvosError
 from rvos.cli import main
 from rvos.data.shapes import RefShapes2
 from rvos.evaluation import evaluate
+from rvos.model.referformer import Candidates
 from rvos.reproduction import Entry, Study, read_tables, recheck, reproduce
 from rvos.reproduction.records import RunRecord, write_record
 from rvos.reproduction.tables import FTF, HTR, REFERFORMER, TCE
 from rvos.runtime import release
 from rvos.runtime.selectors import evenly_spaced
+from rvos.training.losses import referring_losses
 from rvos.training.optimiser import build_optimisers
 from rvos.training.recipes import RECIPES
-from rvos.training.samples import Samples, choose_frames, open_videos
+from rvos.training.samples import Samples, Targets, choose_frames, open_videos
 from rvos.training.start import initial_network
 
 STUDY = Study(dataset="ref-shapes-2")
@@ -31,7 +34,7 @@ STUDY = Study(dataset="ref-shapes-2")
 def test_all_rows_get_the_same_data_and_steps():
     rows = {entry.row for table in STUDY.tables().values() for entry in table.entries}
     recipes = [STUDY.recipe(row, 0) for row in rows]
-    assert len({(x.dataset, x.split, x.steps, x.first_split, x.first_steps) for x in recipes}) == 1
+    assert len({(x.dataset, x.split, x.steps, x.first_split, x.first_share) for x in recipes}) == 1
 
 
 def test_a_readers_row_keeps_its_own_changes():
@@ -44,12 +47,34 @@ def test_a_curriculum_changes_only_the_first_steps():
         samples = Samples(open_videos(recipe), recipe)
         return [samples[index].name for index in range(6)]
 
-    plain = RECIPES["referformer-book"].replace(dataset="ref-shapes-2", batch=2)
-    taught = names(plain.replace(first_split="still-train", first_steps=2))
+    recipe = STUDY.recipe(REFERFORMER.row, 0).replace(steps=8, batch=2, first_share=0.25)
+    taught = names(recipe)
     assert all(name.startswith("v2-still-train-") for name in taught[:4])
-    assert taught[4:] == names(plain)[4:]
-    with pytest.raises(RvosError, match="both first_split and first_steps"):
-        plain.replace(first_steps=2)
+    assert taught[4:] == names(recipe.replace(first_split=""))[4:]
+    with pytest.raises(RvosError, match="first_share has no effect"):
+        recipe.replace(first_split="", first_share=0.5)
+
+
+@pytest.mark.parametrize("other", [{"dataset": "ref-davis17"}, {"split": "val"}])
+def test_other_data_leave_the_curriculum_behind(other):
+    recipe = STUDY.recipe(HTR.row, 0)
+    assert recipe.replace(dataset=recipe.dataset).first_split == "still-train"
+    assert recipe.replace(**other).first_split == ""
+    assert recipe.replace(**other, first_split="train").first_split == "train"
+
+
+def test_an_iou_aware_score_is_taught_only_where_the_mask_is_right():
+    """Three frames show the object. The mask has an IoU of 1, of 1/3 and of 0 with it."""
+    truth, masks = torch.zeros(2, 1, 3, 8, 16, dtype=torch.bool)
+    truth[..., :8] = masks[:, 0, :, :8] = masks[:, 1, :, 4:12] = True
+    targets = Targets(truth, torch.full((1, 3, 4), 0.5), truth.any((2, 3)))
+    for aware, raised in {True: [True, False, False], False: [True] * 3}.items():
+        scores = torch.zeros(1, 3, 1, requires_grad=True)
+        candidates = Candidates(scores[..., None], scores, targets.boxes[:, :, None])
+        recipe = RECIPES["htr-book"].replace(iou_aware_scores=aware)
+        logits = masks[:, :, None].float() - 0.5
+        referring_losses(candidates, torch.tensor([0]), logits, targets, recipe)["score"].backward()
+        assert (scores.grad.flatten() < 0).tolist() == raised
 
 
 def test_frames_lie_near_the_anchor_unless_told_otherwise():
@@ -132,7 +157,7 @@ def test_a_checkout_gives_its_commit_and_says_if_it_is_edited(tmp_path, monkeypa
 def smoke(tmp_path_factory):
     study = Study("smoke", tmp_path_factory.mktemp("smoke"), dataset="ref-shapes-2")
     tables = ("htr-1", "control-htr", "dial-speed")
-    reproduce(*tables, study=study, rows=[REFERFORMER.row, HTR.row], device="cpu")
+    reproduce(*tables, study=study, rows=[REFERFORMER.row, HTR.row], device="cpu", jobs=2)
     return study
 
 
@@ -169,6 +194,27 @@ def test_the_command_prints_the_controls_and_leaves_the_first_study_alone(smoke,
     assert measured["htr-book+selector=evenly-spaced@swaps"]["seeds"] == [0]
     assert not replace(smoke, dataset="ref-shapes").records(HTR)
     assert main([*command, "--dataset", "ref-shape-2"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("table", "videos"),
+    [
+        ("htr-1", "Ref-Shapes 2 (test)"),
+        ("control-htr", "Ref-Shapes 2 (swaps-val)"),
+        ("dial-speed", "Ref-Shapes 2 (dials turned)"),
+        ("twins", "Ref-Shapes (test)"),
+    ],
+)
+def test_a_caption_names_the_videos_that_were_scored(table, videos):
+    assert read_tables(table, study=STUDY)[table].caption == f"Measured on {videos}"
+
+
+def test_the_command_executes_the_chapter_on_its_runs(smoke):
+    command = f"reproduce dial-speed --scale smoke --dataset ref-shapes-2 --rows {HTR.row}"
+    assert main([*command.split(), "--device", "cpu", "--out", str(smoke.out)]) == 0
+    (path,) = smoke.folder.glob("*.ipynb")
+    shown = json.dumps([cell.get("outputs") for cell in nbformat.read(path, 4).cells])
+    assert "MEANINGLESS" in shown and "samples agree" in shown and "(test)" not in shown
 
 
 def test_a_splits_name_turns_dials():

@@ -31,6 +31,7 @@ def add_commands(commands: Any) -> None:
     add("--fresh", action="store_true", help="ignore the shipped records, or released weights")
     add("--pretrain", action="store_true", help="do the pre-training too")
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--jobs", default=1, type=int, metavar="N", help="processes to share the work (default: 1)")
     add("--json", action="store_true", help="print one JSON object")
     add("--no-notebooks", action="store_true", help="do not execute the chapters on the results")
     add("--no-train", action="store_true", help="only print what the existing records say")
@@ -43,9 +44,10 @@ def run(args: Namespace) -> None:
 
 
 def run_paper(args: Namespace) -> None:
-    if args.recipe or args.seeds or args.dataset:
+    if args.recipe or args.seeds or args.dataset or args.jobs != 1:
         raise RvosError(
-            "--dataset, --recipe and --seeds are for Ref-Shapes; leave them out at --scale paper"
+            "--dataset, --jobs, --recipe and --seeds are for Ref-Shapes; "
+            "leave them out at --scale paper"
         )
     from rvos.reproduction.paper_scale import PaperStudy, paper_markdown, reproduce_paper
 
@@ -67,7 +69,7 @@ def run_book(args: Namespace) -> None:
         raise RvosError("two recipes' files have one name, which names the row; rename one")
     dataset = args.dataset or Study.dataset
     study = Study(args.scale, args.out, args.fresh, args.pretrain, recipes, dataset)
-    choice = {"study": study, "rows": args.rows, "seeds": args.seeds}
+    choice = {"study": study, "rows": args.rows, "seeds": args.seeds, "jobs": args.jobs}
     with redirect_stdout(sys.stderr):  # Whatever a library prints must not spoil the JSON.
         if args.no_train:
             results = read_tables(*args.tables, study=study)
@@ -77,7 +79,7 @@ def run_book(args: Namespace) -> None:
         print(json.dumps({name: result.summary() for name, result in results.items()}, indent=2))
     else:
         print(*results.values(), sep="\n\n")
-    if not (args.no_train or args.no_notebooks or recipes or dataset != Study.dataset):
+    if not (args.no_train or args.no_notebooks or recipes):
         sys.stdout.flush()
         with redirect_stdout(sys.stderr):
             run_chapters(results, study, min(args.seeds, default=0), args.device)

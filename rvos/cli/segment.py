@@ -90,7 +90,8 @@ def segment(args: Namespace) -> None:
 def list_models(args: Namespace) -> None:
     print(f"{DEFAULT} (the default) needs nothing downloaded by hand.\n{OPEN_NOTE}\n{OPEN_TERMS}\n")
     print("Small models for Ref-Shapes only, trained by us and shipped in the package:")
-    print(*BOOK_WEIGHTS, sep=", ", end="\n\n")
+    print(*BOOK_WEIGHTS, sep=", ")
+    print("Those that end in -2 were trained on Ref-Shapes 2.\n")
     print("The authors' released files. Scores are quoted from them, not measured here:")
     print("J&F on Ref-YouTube-VOS, mAP on A2D-Sentences. TCE-RVOS has no released weights.\n")
     print(f"{'NAME':38}{'TRAINED ON':31}{'QUOTED':10}LICENCE")

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from rvos.data import Expression
-from rvos.data.shapes import KINDS, SCENARIOS, RefShapes, ShapesVideo
+from rvos.data.shapes import KINDS, SCENARIOS, RefShapes, RefShapes2, ShapesVideo
 from rvos.errors import unknown
 
 LABELS = {"kind": KINDS, **SCENARIOS}
@@ -45,17 +45,20 @@ class Example:
         return replace(self, indices=[self.indices[int(self.holds.argmax()) if t is None else t]])
 
 
-def find_examples(lengths: Container[int] | None = None, **labels: str) -> Iterator[Example]:
+def find_examples(
+    lengths: Container[int] | None = None, split: str = "", **labels: str
+) -> Iterator[Example]:
     """The validation sentences with these labels, such as ``kind="relation", occlusion="full"``.
 
-    ``lengths``, such as ``range(16, 33)``, limits the number of frames.
+    ``lengths``, such as ``range(16, 33)``, limits the number of frames. A ``split`` of
+    Ref-Shapes 2, such as "swaps-val" or "val+speed=5", replaces the validation videos.
     """
     for name, value in labels.items():
         if name not in LABELS:
             raise unknown("label", name, LABELS)
         if value not in LABELS[name]:
             raise unknown(name, value, LABELS[name])
-    for video in RefShapes("val"):
+    for video in RefShapes2(split) if split else RefShapes("val"):
         length = len(video.frame_names)
         for expression in video.expressions:
             if (

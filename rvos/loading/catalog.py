@@ -6,6 +6,9 @@ from pathlib import Path
 DEFAULT = "htr-open"
 WEIGHTS = Path(__file__).parents[1] / "assets" / "weights"
 BOOK_WEIGHTS = {path.stem: path for path in sorted(WEIGHTS.glob("*-book.safetensors"))}
+BOOK_WEIGHTS |= {  # Those that were trained on Ref-Shapes 2.
+    f"{path.stem}-2": path for path in sorted(WEIGHTS.parent.glob("ref-shapes-2/weights/*-book.*"))
+}
 OPEN_TERMS = (
     "Its memory was trained on DAVIS, and is for non-commercial use (CC BY-NC 4.0); "
     "trained_memory=false does without it."

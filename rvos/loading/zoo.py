@@ -96,7 +96,7 @@ def locate(model: str | os.PathLike[str]) -> Path:
     if isinstance(model, str) and model in RELEASED:
         return fetch(model)
     if isinstance(model, str) and model in (DEFAULT, *BOOK_WEIGHTS):
-        return WEIGHTS / f"{model}.safetensors"
+        return BOOK_WEIGHTS.get(model, WEIGHTS / f"{DEFAULT}.safetensors")
     path = Path(model).expanduser()
     if path.is_dir():
         if not (path / WEIGHTS_FILE).is_file():

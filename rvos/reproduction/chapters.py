@@ -10,15 +10,15 @@ from pathlib import Path
 from filelock import FileLock
 
 from rvos import figures
-from rvos.data.shapes import RefShapes
+from rvos.data.shapes import ShapesVideo
 from rvos.errors import RvosError
 from rvos.figures.examples import Example
 from rvos.media.page import Figure
 from rvos.reproduction.bootstrap import MIN_SEEDS
 from rvos.reproduction.results import Markdown, claims_grid, read_tables
 from rvos.reproduction.running import recheck
-from rvos.reproduction.study import ASSETS, SCALES, Study, load_entry
-from rvos.reproduction.tables import Entry, Quoted
+from rvos.reproduction.study import ASSETS, Study, load_entry
+from rvos.reproduction.tables import TASK_TABLES, Entry, Quoted
 from rvos.runtime.hardware import choose_device
 from rvos.segmenter import Segmenter
 
@@ -30,6 +30,7 @@ CHAPTERS = {  # The tables that each one shows.
     "14-reproducing-tce-rvos.ipynb": {"tce-1", "tce-4", "tce-5", "tce-6", "tce-code"},
     "15-scorecard.ipynb": {"tce-htr", "tce-mcs", "htr-scenarios", "kinds", "longer", "language"},
 }
+SHAPES_2_CHAPTERS = {"19-when-each-method-helps.ipynb": {*TASK_TABLES, "htr-6", "tce-4"}}
 FOLDERS = (ASSETS / "notebooks", ASSETS.parents[1] / "notebooks")  # In a wheel; in a checkout.
 
 
@@ -93,12 +94,16 @@ class Chapter:
         models = self.models(*entries)
         if not (len(chosen) and models):
             return Markdown("These runs have no such example.")
-        samples = ((v, e) for v in RefShapes(SCALES[self.study.scale].split) for e in v.expressions)
+        videos = (split[index] for _, split, index in self.study.videos(entries[0]))
+        samples = ((video, e) for video in videos for e in video.expressions)
         video, expression = next(x for n, x in enumerate(samples) if n == chosen[0])
+        assert isinstance(video, ShapesVideo)
         clip = Example(video, expression, range(len(video.frame_names)))
         names = {entry.name: name for entry, name in self.tables["tce-htr"].table.entries.items()}
         masks = {
-            names.get(name, name): model.segment(clip.frames, clip.text, progress=False).masks
+            names.get(name.partition("@")[0], name): model.segment(
+                clip.frames, clip.text, progress=False
+            ).masks
             for name, model in models.items()
         }
         notes = [f"The sentence {'holds' if x else 'cannot be checked'} here." for x in clip.holds]
@@ -122,10 +127,11 @@ def run_chapters(tables: Iterable[str], study: Study, seed: int, device: str | N
         transport_encryption = "auto" if zmq.has("curve") else "disabled"
 
     parameters = {"scale": study.scale, "fresh": study.fresh, "pretrain": study.pretrain}
-    parameters |= {"out": str(study.folder.parent), "seed": seed}
+    parameters |= {"out": str(Path(study.out).expanduser().resolve()), "seed": seed}
     parameters["device"] = str(choose_device(device))
     source, tables = next(filter(Path.is_dir, FOLDERS)), set(tables)
-    for name in (name for name, shown in CHAPTERS.items() if shown & tables):
+    chapters = CHAPTERS if study.dataset == "ref-shapes" else SHAPES_2_CHAPTERS
+    for name in (name for name, shown in chapters.items() if shown & tables):
         target = study.folder / name
         print(f"Executing {target}", file=sys.stderr)
         try:

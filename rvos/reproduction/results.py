@@ -55,7 +55,8 @@ class TableResult:
     def __init__(
         self, table: Table, study: Study, read: Callable[[Entry], dict[int, RunRecord]]
     ) -> None:
-        self.table, self.scale, self.caption, self._read = table, study.scale, study.caption, read
+        self.table, self.scale, self._read = table, study.scale, read
+        self.caption = study.task_caption(next(iter(table.entries)).task)
         self.records = {entry: read(entry) for entry in table.entries}
 
     def mean(

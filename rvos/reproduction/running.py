@@ -1,9 +1,13 @@
 """Train and evaluate what a study lacks, and check a record against its weights."""
 
 import json
+import operator
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -38,19 +42,26 @@ def reproduce(
     rows: Iterable[str] = (),
     seeds: Iterable[int] = (),
     device: str | None = None,
+    jobs: int = 1,
 ) -> dict[str, TableResult]:
     """Train and evaluate what the tables lack, or only some rows and seeds of it, and read them."""
     choose_device(device)
+    if jobs < 1 or (jobs > 1 and study.recipes):
+        raise RvosError(f"jobs cannot be {jobs}; give 1 or more, and 1 with rows of your own")
     missing = _missing(plan(tables, study, rows, seeds), study)
     for (row, seed), entries in missing.items():
-        work = [f"evaluate {e.name}" for e in entries if not study.record(e, seed)]
+        left = [f"evaluate {e.name}" for e in entries if not study.record(e, seed)]
         if not study.weights(row, seed).exists():
-            work.insert(0, f"train to step {study.recipe(row, seed).steps}")
-        print(f"To do for {row}, seed {seed}: {', '.join(work)}", file=sys.stderr)
+            left.insert(0, f"train to step {study.recipe(row, seed).steps}")
+        print(f"To do for {row}, seed {seed}: {', '.join(left)}", file=sys.stderr)
+    records = [(entry, seed) for (_, seed), entries in missing.items() for entry in entries]
     try:
-        for (row, seed), entries in missing.items():
-            print(f"Working in {study.weights(row, seed).parent}", file=sys.stderr)
-            complete(study, row, seed, entries, device)
+        if jobs == 1:
+            for entry, seed in records:
+                measure(study, entry, seed, device)
+        else:  # All training comes first, so that few processes wait for weights.
+            work = [partial(train_row, study, *run, device) for run in missing]
+            _in_processes(work + [partial(measure, study, *x, device) for x in records], jobs)
     except OSError as error:
         raise RvosError(f"cannot use {study.folder} ({error}); choose another --out") from error
     return read_tables(*tables, study=study)
@@ -93,30 +104,47 @@ def _missing(runs: Plan, study: Study) -> Plan:
     return missing
 
 
-def complete(
-    study: Study, row: str, seed: int, entries: Sequence[Entry], device: str | None = None
-) -> None:
-    """Do what is left of a run and of its entries' records. A second process waits its turn."""
-    weights, setup = study.weights(row, seed), study.setup(row, seed)
-    run, note = RunFolder(weights.with_name("run")), weights.with_name("setup.json")
+def _in_processes(work: Sequence[Callable[[], None]], jobs: int) -> None:
+    """In order, each in the first process that is free. The processes share out the threads."""
+    threads, spawn = max(1, torch.get_num_threads() // jobs), get_context("spawn")
+    with ProcessPoolExecutor(jobs, spawn, torch.set_num_threads, (threads,)) as pool:
+        list(pool.map(operator.call, work))
+
+
+def train_row(study: Study, row: str, seed: int, device: str | None = None) -> None:
+    """Do what is left of a run, and of the one that it starts from. A second process waits."""
+    recipe, start = study.recipe(row, seed), study.start(row, seed)
+    if start and not start.exists():
+        train_row(study, recipe.init, 0 if recipe.init == PRETRAINED else seed, device)
+    weights = study.weights(row, seed)
+    run, note = weights.with_name("run"), weights.with_name("setup.json")
     weights.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(weights.with_name(".lock")):
         if not note.exists():
             with atomic(note) as temporary:
-                temporary.write_text(json.dumps(setup, indent=1))
+                temporary.write_text(json.dumps(study.setup(row, seed), indent=1))
         study.check(read_json(note), row, seed, note.parent)
         if not weights.exists():
-            recipe, start = study.recipe(row, seed), study.start(row, seed)
+            print(f"Working in {weights.parent}", file=sys.stderr)
             if start and (start.is_relative_to(study.folder) or study.dataset != "ref-shapes"):
                 recipe = recipe.replace(init=str(start))
-            rvos.train(recipe, run.path, resume=True, device=device)
-            write_weights(rvos.load(run.path, device="cpu").network, weights, torch.float16)
-        seconds = sum(json.loads(line)["seconds"] for line in run.log.read_text().splitlines())
-        for entry in (entry for entry in entries if study.record(entry, seed) is None):
+            rvos.train(recipe, run, resume=True, device=device, precision="fp32")
+            write_weights(rvos.load(run, device="cpu").network, weights, torch.float16)
+
+
+def measure(study: Study, entry: Entry, seed: int, device: str | None = None) -> None:
+    """Write an entry's record, unless it has one. A second process waits."""
+    train_row(study, entry.row, seed, device)
+    weights = study.weights(entry.row, seed)
+    with FileLock(weights.with_name(f".{entry.name}.lock")):
+        if study.record(entry, seed) is None:
+            log = RunFolder(weights.with_name("run")).log.read_text().splitlines()
+            seconds = round(sum(json.loads(line)["seconds"] for line in log), 1)
             progress = tqdm(study.videos(entry), entry.name, unit="video", leave=False)
             samples = _score(entry, weights, device, progress)
-            about = setup | study.fingerprint(entry, seed), digest(weights), round(seconds, 1)
-            write_record(RunRecord(*about, samples, made_by()), study.own_record(entry, seed))
+            setup = study.setup(entry.row, seed) | study.fingerprint(entry, seed)
+            record = RunRecord(setup, digest(weights), seconds, samples, made_by())
+            write_record(record, study.own_record(entry, seed))
 
 
 def recheck(

@@ -42,7 +42,7 @@ class Scale:
 
 
 SCALES = {
-    "book": Scale("Measured on {} (test)", {}, "test", None, SEEDS),
+    "book": Scale("Measured on {} ({})", {}, "test", None, SEEDS),
     "smoke": Scale("MEANINGLESS: a smoke run of 2 steps", {"steps": 2, "batch": 2}, "val", 2, (0,)),
 }
 
@@ -105,8 +105,13 @@ class Study:
 
     @property
     def caption(self) -> str:
-        name = "Ref-Shapes 2" if self.dataset == "ref-shapes-2" else "Ref-Shapes"
-        return SCALES[self.scale].caption.format(name)
+        return self.task_caption("")
+
+    def task_caption(self, task: str) -> str:
+        """It names the videos that the task scores, or without one the test set."""
+        dataset, split = next(iter(TASKS[task].values())) if task else (self.dataset, "test")
+        name = "Ref-Shapes 2" if dataset == "ref-shapes-2" else "Ref-Shapes"
+        return SCALES[self.scale].caption.format(name, "dials turned" if "+" in split else split)
 
     @property
     def pretrains(self) -> bool:
@@ -122,11 +127,13 @@ class Study:
     def videos(self, entry: Entry) -> list[Scored]:
         """Those that an entry is scored on, in order."""
         scale = SCALES[self.scale]
-        splits = [("all", scale.split)]
-        if self.dataset == "ref-shapes-2":
+        splits = [("all", self.dataset, scale.split)]
+        if entry.task:
+            splits = [(group, *split) for group, split in TASKS[entry.task].items()]
+        elif self.dataset == "ref-shapes-2":
             coin_flips = "coin-flips" if scale.split == "test" else "coin-flips-val"
-            splits = [*TASKS[entry.task].items()] if entry.task else [*splits, ("all", coin_flips)]
-        opened = [(group, open_dataset(self.dataset, split=split)) for group, split in splits]
+            splits += [("all", self.dataset, coin_flips)]
+        opened = [(group, open_dataset(name, split=split)) for group, name, split in splits]
         return [(group, x, i) for group, x in opened for i in range(len(x))[: scale.videos]]
 
     def recipe(self, row: str, seed: int) -> Recipe:

@@ -101,12 +101,12 @@ class Table:
         return replace(self, entries=self.entries | added, pairs=[*self.pairs, *pairs])
 
 
-def _task(spec: dict[str, Any]) -> dict[str, str]:
-    """The split of each group of samples: one for each value of a dial, or else just one."""
-    split, dial = spec["split"], spec.get("dial")
-    return (
-        {f"{dial} {x}": f"{split}+{dial}={x}" for x in spec["values"]} if dial else {"all": split}
-    )
+def _task(spec: dict[str, Any]) -> dict[str, tuple[str, str]]:
+    """The data set and split of each group of samples. A dial has a group for each value."""
+    dataset, split, dial = spec.get("dataset", "ref-shapes-2"), spec["split"], spec.get("dial")
+    if not dial:
+        return {"all": (dataset, split)}
+    return {f"{dial} {x}": (dataset, f"{split}+{dial}={x}") for x in spec["values"]}
 
 
 def _table(spec: dict[str, Any]) -> Table:

@@ -74,6 +74,12 @@ def matching_cost(
     )
 
 
+def on_the_object(mask_logits: Tensor, targets: Targets) -> Tensor:
+    """B×T: whether each of B×T×1×h×w masks has an IoU above ½ with its frame's truth."""
+    masks = resize(mask_logits.detach(), targets.masks.shape[-2:]).squeeze(2) > 0
+    return 2 * (masks & targets.masks).sum((2, 3)) > (masks | targets.masks).sum((2, 3))
+
+
 def referring_losses(
     candidates: Candidates, matched: Tensor, mask_logits: Tensor, targets: Targets, recipe: Recipe
 ) -> dict[str, Tensor]:
@@ -83,7 +89,8 @@ def referring_losses(
     caller divides by the number of frames that show their object.
     """
     is_match = F.one_hot(matched, candidates.score_logits.shape[-1])[:, None]
-    score = focal(candidates.score_logits, is_match * targets.visible[..., None]).sum((1, 2))
+    found = on_the_object(mask_logits, targets) if recipe.iou_aware_scores else targets.visible
+    score = focal(candidates.score_logits, is_match * found[..., None]).sum((1, 2))
     l1, overlap, frames = box_terms(candidates.select(matched).boxes, targets, recipe)
     mask_focal, mask_dice = mask_terms(mask_logits, targets, recipe.mask_loss_stride)
     return {

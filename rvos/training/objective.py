@@ -96,9 +96,11 @@ class Objective(nn.Module):
         scores = referrer.score(visual, batch.sentences)
         logits = referrer.masks(visual, scores, list(range(clips.pixels.shape[1]))).float()
         focal, dice = losses.mask_terms(logits[:, :, None], batch.targets, recipe.mask_loss_stride)
+        found = batch.targets.visible
+        if recipe.iou_aware_scores:
+            found = losses.on_the_object(logits[:, :, None], batch.targets)
         terms = {
-            "score": recipe.score_weight
-            * losses.focal(scores.score_logits.float(), batch.targets.visible).sum(1),
+            "score": recipe.score_weight * losses.focal(scores.score_logits.float(), found).sum(1),
             "focal": recipe.focal_weight * focal[:, 0],
             "dice": recipe.dice_weight * (1 - dice[:, 0]),
         }
@@ -127,7 +129,7 @@ class Objective(nn.Module):
             wrong = F.pad(wrong.all(1, keepdim=True), (0, count - 1))
         masks = torch.where(wrong[..., None, None], truth[:, :count], masks)
         features, truth, terms = features[batch.clip_of[:, None], order], truth[:, count:], {}
-        if recipe.read_weight:
+        if recipe.read_weight and recipe.has_reads:
             assert isinstance(memory, HybridMemory) and isinstance(features, HybridFeatures)
             used = network.config.used
             logits, loss = propagate_with_read_loss(memory, used, features, masks, truth)

@@ -13,7 +13,7 @@ from rvos.settings import Settings
 MEMORY_TRAINING = ("propagation_weight", "memory_factor", "reference_ratio", "correct_references")
 REFERRER_TRAINING = (
     *("score_weight", "l1_weight", "giou_weight", "focal_weight", "dice_weight"),
-    *("mask_loss_stride", "absent_boxes", "text_rate"),
+    *("mask_loss_stride", "absent_boxes", "iou_aware_scores", "text_rate"),
 )
 
 
@@ -32,8 +32,8 @@ class Recipe(Settings):
     # Data
     dataset: str = "ref-youtube-vos"  # or several, with commas between
     split: str = "train"
-    first_split: str = ""  # a curriculum: the split to draw from instead, in the first steps
-    first_steps: int = 0
+    first_split: str = ""  # a curriculum: the split to draw from instead, at first
+    first_share: float = 0.4  # of the steps
     root: str = ""  # by default data/<dataset>
     sampling: Literal["videos", "anchors"] = "videos"  # what an epoch is made of; see Samples
     frames: int = 5  # in a clip
@@ -61,6 +61,7 @@ class Recipe(Settings):
     read_weight: float = 0.0  # of a loss on each of HTR's two reads, which the paper lacks
     mask_loss_stride: Literal[1, 4] = 4
     absent_boxes: bool = False  # the authors' code pulls an absent object's box to zero
+    iou_aware_scores: bool = False  # a score should be high only where its mask is right
 
     # Optimiser
     steps: int = 100_000  # 0 leaves the length to epochs
@@ -95,8 +96,7 @@ class Recipe(Settings):
         if not self.short_sides or not all(type(s) is int and s >= 32 for s in self.short_sides):
             raise RvosError(f"short_sides cannot be {self.short_sides}; list sizes of 32 or more")
         self.require_share("reference_ratio")
-        if bool(self.first_split) != bool(self.first_steps):
-            raise RvosError("a curriculum needs both first_split and first_steps; set both or none")
+        self.require_share("first_share")
         for name in {*self.inherit} - {*Config.flat_names()}:
             raise unknown("setting to inherit", name, Config.flat_names())
         for name in {*dict(self.model.options)} & {*self.names()}:
@@ -105,8 +105,6 @@ class Recipe(Settings):
         learns = memory and not memory.pretrained and self.model.trained_memory
         if self.model.components["referrer"].pretrained and not learns:
             raise RvosError("only htr-open's memory can be trained; set memory, trained_memory")
-        if self.read_weight and not (memory and issubclass(memory, HybridMemory)):
-            raise RvosError(f"memory={self.model.memory} lacks HTR's reads; set read_weight=0")
         if self.model.two_stage and not (self.init and self.model.memory != "none"):
             raise RvosError(
                 "a second stage needs a trained referrer and a memory; set init, memory"
@@ -119,6 +117,11 @@ class Recipe(Settings):
     @property
     def datasets(self) -> list[str]:
         return [name.strip() for name in self.dataset.split(",")]
+
+    @property
+    def has_reads(self) -> bool:
+        """Whether the memory has HTR's local or global read, for ``read_weight`` to teach."""
+        return issubclass(self.model.components.get("memory") or object, HybridMemory)
 
     @property
     def one_labelled_frame(self) -> bool:
@@ -141,6 +144,8 @@ class Recipe(Settings):
         inherit = () if "model" in own else [name for name in self.inherit if name not in changes]
         model = own.get("model", self.model)
         defaults: dict[str, Any] = {"inherit": inherit, **({"steps": 0} if "epochs" in own else {})}
+        if any(own.get(x, getattr(self, x)) != getattr(self, x) for x in ("dataset", "split")):
+            defaults["first_split"] = ""  # A curriculum leads up to its own data.
         model = model.updated(changes) if isinstance(model, Config) else model
         own["model"] = model
         recipe = replace(self, **defaults | own)
@@ -150,6 +155,8 @@ class Recipe(Settings):
         model.require_used(unchecked, [*recipe.names(), *model.used])
         idle = [] if model.memory != "none" else [*MEMORY_TRAINING]
         idle += () if "frame_tokens" in model.used and model.frame_tokens else ("token_grid",)
+        idle += () if recipe.has_reads else ("read_weight",)
+        idle += () if recipe.first_split else ("first_share",)
         idle += REFERRER_TRAINING if model.components["referrer"].pretrained else ()
         for name in {*own} & {*idle} if decided else ():
             raise RvosError(f"{name} has no effect on the training of this model; leave it out")

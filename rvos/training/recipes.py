@@ -2,13 +2,14 @@
 
 import os
 import tomllib
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rvos.config import Config
 from rvos.data.shapes import VOCABULARY
 from rvos.errors import RvosError, unknown
 from rvos.loading.presets import HTR_OPEN
-from rvos.model.htr import HybridMemory
 from rvos.training.paper_recipes import FINE_TUNE, PAPER_RECIPES
 from rvos.training.recipe import Recipe
 
@@ -72,6 +73,19 @@ VIDEO = PRETRAINING.replace(
     backbone_rate=1e-3,
     freeze_norm=True,
 )
+# On Ref-Shapes 2 every row has these settings too, and uses those that bear on its model.
+SHAPES_2_STILLS: dict[str, Any] = {"steps": 6000}
+SHAPES_2_VIDEO: dict[str, Any] = {
+    "steps": 1200,
+    "first_split": "still-train",
+    "near_frames": False,
+    "token_grid": True,
+    "iou_aware_scores": True,
+    "correct_references": True,
+    "propagation_weight": 3.0,
+    "read_weight": 3.0,
+    "memory_factor": 2.0,
+}
 HTR_BOOK, TCE_BOOK = VIDEO.replace(memory="hybrid"), VIDEO.replace(frame_tokens=8, iqt=True)
 OPEN = Recipe(
     model=HTR_OPEN,
@@ -122,22 +136,10 @@ RECIPES = {
 
 def on_shapes_2(recipe: Recipe) -> Recipe:
     """A book recipe as the study on Ref-Shapes 2 trains it. A reader's own changes stay."""
-    recipe = recipe.replace(dataset="ref-shapes-2")
-    if recipe.split == "stills":
-        return recipe
-    changes = {
-        "steps": 1600,
-        "first_split": "still-train",
-        "first_steps": 500,
-        "near_frames": False,
-    }
-    changes |= {"token_grid": True} if recipe.model.frame_tokens else {}
-    memory = recipe.model.components.get("memory")
-    if memory:
-        changes |= {"propagation_weight": 3.0, "memory_factor": 2.0, "correct_references": True}
-        changes |= {"read_weight": 3.0} if issubclass(memory, HybridMemory) else {}
-    own = {name for name in changes if getattr(recipe, name) != getattr(VIDEO, name)}
-    return recipe.replace(**{name: changes[name] for name in changes.keys() - own})
+    stills = recipe.split == "stills"
+    base, changes = (PRETRAINING, SHAPES_2_STILLS) if stills else (VIDEO, SHAPES_2_VIDEO)
+    unchanged = [name for name in changes if getattr(recipe, name) == getattr(base, name)]
+    return replace(recipe, dataset="ref-shapes-2", **{name: changes[name] for name in unchanged})
 
 
 def find_recipe(recipe: Recipe | str | os.PathLike[str]) -> Recipe:

@@ -73,12 +73,15 @@ class Samples(Dataset[Sample]):
         self.videos, self.recipe = videos, recipe
         self.anchors = list_anchors(videos, recipe) if recipe.sampling == "anchors" else []
         self.epoch_length = len(self.anchors or videos)
-        if recipe.first_steps:
-            easier = recipe.replace(split=recipe.first_split, first_split="", first_steps=0)
+        self.first_count = 0
+        if recipe.first_split:
+            count = recipe.steps * recipe.batch or recipe.epochs * self.epoch_length
+            self.first_count = round(recipe.first_share * count)
+            easier = recipe.replace(split=recipe.first_split, first_split="")
             self.first = Samples(open_videos(easier), easier)
 
     def __getitem__(self, index: int) -> Sample:
-        if index < self.recipe.first_steps * self.recipe.batch:
+        if index < self.first_count:
             return self.first[index]
         random = np.random.default_rng([self.recipe.seed, index])
         for attempt in range(1000):
