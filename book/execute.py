@@ -5,12 +5,21 @@ Usage: python book/execute.py [NOTEBOOK...]
 
 import sys
 import time
+from base64 import b64decode, b64encode
+from io import BytesIO
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def with_palette(png: str) -> str:
+    """A plot in 256 colours looks the same, at a third of the size. Both are in base64."""
+    Image.open(BytesIO(b64decode(png))).quantize().save(file := BytesIO(), "png", optimize=True)
+    return b64encode(file.getvalue()).decode()
 
 
 def execute(path: Path) -> None:
@@ -22,6 +31,9 @@ def execute(path: Path) -> None:
     for cell in notebook.cells:
         if {"remove-output", "nbval-ignore-output"} <= set(cell.metadata.get("tags", [])):
             cell.outputs = []  # Neither shown nor compared: progress bars, and local paths.
+        for data in (output.get("data", {}) for output in cell.get("outputs", [])):
+            if "image/png" in data:
+                data["image/png"] = with_palette(data["image/png"])
     nbformat.write(notebook, path)
 
 
