@@ -53,6 +53,17 @@ def test_groups_of_shipped_seeds_give_the_chapters_intervals(evaluated, capsys, 
     assert Image.open(tmp_path / "plot.png").width > 400
 
 
+def test_the_records_of_ref_shapes_2_serve_only_that_benchmark(evaluated, tmp_path):
+    found = rvos.compare("htr-book-2-seed*", "referformer-book-2-seed*", "ref-shapes-2")
+    table = read_tables("htr-1", study=Study(out=tmp_path, dataset="ref-shapes-2"))["htr-1"]
+    for measure, interval in found.items():
+        assert interval["mean"] == pytest.approx(table.difference((HTR, REFERFORMER), measure).mean)
+    for dataset, scored in {"ref-shapes-2": "htr-book", "ref-shapes": "htr-book-2"}.items():
+        evaluated.clear()
+        rvos.compare("htr-book", "htr-book-2", dataset, limit=1, device="cpu")
+        assert [model.name for model in evaluated] == [scored]
+
+
 @pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
 def test_a_plot_replaces_itself_until_it_is_edited(suffix, tmp_path):
     plot = tmp_path / f"plot.{suffix}"
@@ -175,6 +186,7 @@ def test_a_name_stays_text_in_the_plot():
         ("htr-book, tce-book", "is empty"),
         ("htr-book,htr-book-seed0 tce-book", "twice"),
         ("htr-book tce-book-seed* --seed 1", "cannot be scored again"),
+        ("htr-book tce-book-2-seed*", "test split of ref-shapes-2"),
         ("htr-book tce-book --limit 0", "at least 1"),
         ("htr-book tce-book --plot plot.txt", "will not write"),
         ("htr-book tce-book --plot theirs.png", "will not write"),

@@ -20,7 +20,7 @@ from rvos.training.recipes import RECIPES
 
 @pytest.mark.parametrize("name", BOOK_WEIGHTS)
 def test_a_shipped_model_is_its_recipes(name):
-    assert rvos.load(name).config == RECIPES[name.removesuffix("-2")].model
+    assert rvos.load(name).config == RECIPES[name].model
 
 
 @pytest.mark.parametrize("name", [name for name in BOOK_WEIGHTS if PRETRAINED not in name])

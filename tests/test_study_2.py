@@ -16,6 +16,7 @@ from rvos import RvosError
 from rvos.cli import main
 from rvos.data.shapes import RefShapes2
 from rvos.evaluation import evaluate
+from rvos.loading.catalog import BOOK_WEIGHTS
 from rvos.model.referformer import Candidates
 from rvos.reproduction import Entry, Study, read_tables, recheck, reproduce
 from rvos.reproduction.records import RunRecord, write_record
@@ -37,9 +38,33 @@ def test_all_rows_get_the_same_data_and_steps():
     assert len({(x.dataset, x.split, x.steps, x.first_split, x.first_share) for x in recipes}) == 1
 
 
-def test_a_readers_row_keeps_its_own_changes():
-    mine = replace(STUDY, recipes={"mine": RECIPES["htr-book"].replace(steps=700)})
-    assert mine.recipe("mine", 0) == STUDY.recipe(HTR.row, 0).replace(steps=700)
+@pytest.mark.parametrize("name", ["steps", "iou_aware_scores", "read_weight", "first_split"])
+def test_a_readers_row_can_undo_each_of_our_additions(name, tmp_path):
+    undone = getattr(RECIPES["htr-book"], name)
+    (file := tmp_path / "mine.toml").write_text(f'base="htr-book-2"\n{name}={json.dumps(undone)}')
+    study = replace(STUDY, recipes={"mine": file})
+    ours = study.setup(HTR.row, 1)
+    assert ours[name] != undone and study.setup("mine", 1) == ours | {name: undone}
+
+
+@pytest.mark.parametrize(
+    ("dataset", "base", "remedy"),
+    [("ref-shapes-2", "htr-book", "htr-book-2$"), ("ref-shapes", "htr-book-2", "htr-book$")],
+)
+def test_a_row_that_trains_on_the_other_benchmark_is_refused(dataset, base, remedy):
+    with pytest.raises(RvosError, match=f"mine trains on .* {remedy}"):
+        Study(recipes={"mine": base}, dataset=dataset)
+
+
+@pytest.mark.parametrize("init", ["pretrained-book", "pretrained-book-2", "htr-book", "htr-book-2"])
+def test_a_row_starts_from_the_weights_that_it_names(init, tmp_path):
+    recipes = {"mine": RECIPES["htr-book-2"].replace(init=init)}
+    assert replace(STUDY, out=tmp_path, recipes=recipes).start("mine", 0) == BOOK_WEIGHTS[init]
+
+
+def test_a_second_stage_starts_from_its_own_seed(tmp_path):
+    study = replace(STUDY, out=tmp_path)
+    assert study.start("two-stage-book", 1) == study.weights(REFERFORMER.row, 1)
 
 
 def test_a_curriculum_changes_only_the_first_steps():

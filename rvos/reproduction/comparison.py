@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from glob import glob
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,11 @@ from rvos.reproduction.tables import ENTRIES
 from rvos.segmenter import Segmenter
 
 Model = Folder | Segmenter
-SHIPPED = {f"{entry.name}-seed{seed}": (entry, seed) for entry in ENTRIES for seed in study.SEEDS}
-SHIPPED = {name: run for name, run in SHIPPED.items() if study.shipped_record(*run).exists()}
+SHIPPED = {  # The records of the test sets, such as htr-book-2-seed0.
+    f"{replace(entry, row=entry.row + suffix).name}-seed{seed}": (entry, seed, dataset)
+    for (dataset, suffix), entry, seed in product(study.SUFFIXES.items(), ENTRIES, study.SEEDS)
+    if not entry.task and study.shipped_record(entry, seed, dataset).exists()
+}
 
 
 class Comparison(dict[str, dict[str, float]]):
@@ -88,17 +92,18 @@ def compare(
     if not chosen.has_masks:
         raise RvosError(f"the split {chosen.split!r} has no masks here; choose another --split")
     given = {name for name, value in choice.items() if value is not None} - {"split", "limit"}
-    recorded = (dataset, chosen.split) == ("ref-shapes", "test") and not (given or fresh)
+    usable = chosen.split == "test" and not (given or fresh)
+    recorded = {name for name, (*_, source) in SHIPPED.items() if usable and source == dataset}
 
     def open_group(group: Model | Sequence[Model]) -> list[str | Segmenter]:
         """Its models, and the names of its shipped records. A mistake shows before any work."""
         members: dict[str, str | Segmenter] = {}
         for model in _members(group):
             if isinstance(model, str) and model in SHIPPED:
-                if not recorded:
+                if model not in recorded:
                     raise RvosError(
-                        f"{model} is a shipped record of ref-shapes' test split, and cannot be "
-                        "scored again; give a model from `rvos models`, or a run folder"
+                        f"{model} is a shipped record of the test split of {SHIPPED[model][2]}, "
+                        "and cannot be scored again; give a model from `rvos models`, or a run"
                     )
             elif isinstance(model, Segmenter):
                 model = replace(model)  # A copy hashes its weights anew, in case they were edited.
@@ -107,7 +112,7 @@ def compare(
             key = model if isinstance(model, str) else (_record_of(model) or model.fingerprint)
             if key in members:
                 raise RvosError(f"a group holds {_name(model)} twice; give each seed once")
-            members[key] = key if key in SHIPPED and recorded else model
+            members[key] = key if key in recorded else model
         return list(members.values())
 
     def scores(member: str | Segmenter) -> pd.DataFrame:
@@ -150,9 +155,10 @@ def _name(member: str | Segmenter) -> str:
 
 def _record_of(model: Segmenter) -> str | None:
     """The shipped record of just these weights, settings and precision, if there is one."""
-    weights = study.shipped_weights(model.name)
-    for name, (entry, seed) in SHIPPED.items():
-        plausible = (entry.row, seed, entry.rotated) == (model.name, 0, False) and weights.exists()
+    for name, (entry, seed, dataset) in SHIPPED.items():
+        row = entry.row + study.SUFFIXES[dataset]
+        weights = study.shipped_weights(entry.row, dataset)
+        plausible = (row, seed, entry.rotated) == (model.name, 0, False) and weights.exists()
         if plausible and study.load_entry(entry, weights, "cpu").fingerprint == model.fingerprint:
             return name if _shipped(name).weights == study.digest(weights) else None
     return None
@@ -160,9 +166,9 @@ def _record_of(model: Segmenter) -> str | None:
 
 def _shipped(name: str) -> RunRecord:
     """Checked against the present recipe and benchmark, by a study with no runs of its own."""
-    entry, seed = SHIPPED[name]
-    record = read_record(path := study.shipped_record(entry, seed))
-    study.Study(out=study.ASSETS).check(record.setup, entry.row, seed, path)
+    entry, seed, dataset = SHIPPED[name]
+    record = read_record(path := study.shipped_record(entry, seed, dataset))
+    study.Study(out=study.ASSETS, dataset=dataset).check(record.setup, entry.row, seed, path)
     return record
 
 

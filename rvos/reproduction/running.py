@@ -88,10 +88,10 @@ def _missing(runs: Plan, study: Study) -> Plan:
     missing: Plan = {}
 
     def add(row: str, seed: int, entries: list[Entry]) -> None:
-        init, start = study.recipe(row, seed).init, study.start(row, seed)
+        first, start = study.start_row(row), study.start(row, seed)
         if start and not start.exists():
-            if init in ROWS:  # Its new weights hide all its old records.
-                add(init, seed, plan((), study, [init], [seed])[init, seed])
+            if first and first != PRETRAINED:  # Its new weights hide all its old records.
+                add(first, seed, plan((), study, [first], [seed])[first, seed])
             elif study.pretrains:
                 missing[PRETRAINED, 0] = []
             else:
@@ -113,9 +113,9 @@ def _in_processes(work: Sequence[Callable[[], None]], jobs: int) -> None:
 
 def train_row(study: Study, row: str, seed: int, device: str | None = None) -> None:
     """Do what is left of a run, and of the one that it starts from. A second process waits."""
-    recipe, start = study.recipe(row, seed), study.start(row, seed)
-    if start and not start.exists():
-        train_row(study, recipe.init, 0 if recipe.init == PRETRAINED else seed, device)
+    recipe, first, start = study.recipe(row, seed), study.start_row(row), study.start(row, seed)
+    if first and start and not start.exists():
+        train_row(study, first, 0 if first == PRETRAINED else seed, device)
     weights = study.weights(row, seed)
     run, note = weights.with_name("run"), weights.with_name("setup.json")
     weights.parent.mkdir(parents=True, exist_ok=True)
@@ -126,7 +126,7 @@ def train_row(study: Study, row: str, seed: int, device: str | None = None) -> N
         study.check(read_json(note), row, seed, note.parent)
         if not weights.exists():
             print(f"Working in {weights.parent}", file=sys.stderr)
-            if start and (start.is_relative_to(study.folder) or study.dataset != "ref-shapes"):
+            if start and start.is_relative_to(study.folder):
                 recipe = recipe.replace(init=str(start))
             rvos.train(recipe, run, resume=True, device=device, precision="fp32")
             write_weights(rvos.load(run, device="cpu").network, weights, torch.float16)

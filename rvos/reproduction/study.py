@@ -20,13 +20,14 @@ from rvos.reproduction.records import RunRecord, read_record
 from rvos.reproduction.tables import ROWS, TABLES, TASK_TABLES, TASKS, Entry, Table, choose
 from rvos.segmenter import Segmenter
 from rvos.training.recipe import Recipe
-from rvos.training.recipes import RECIPES, find_recipe, on_shapes_2
+from rvos.training.recipes import RECIPES, find_recipe
 from rvos.training.run_folder import MAY_CHANGE
 
 ASSETS = Path(__file__).parents[1] / "assets"
 PRETRAINED = "pretrained-book"
 SEEDS = (0, 1, 2)
 FOLDERS = {"ref-shapes": "", "ref-shapes-2": "ref-shapes-2"}  # of each one's runs and shipped files
+SUFFIXES = {"ref-shapes": "", "ref-shapes-2": "-2"}  # turn a row into a recipe's or a model's name
 Scored = tuple[str, Sequence[AnnotatedVideo], int]  # a video's group, its split, and its index
 
 
@@ -97,6 +98,13 @@ class Study:
             if {row, row.lower()} & taken or not re.fullmatch(r"\w[\w .-]*", row):
                 raise RvosError(f"a row cannot be named {row!r}; give it a plain name of its own")
         object.__setattr__(self, "recipes", {k: find_recipe(x) for k, x in self.recipes.items()})
+        for row in self.recipes:
+            other = self.recipe(row, 0).dataset
+            if other in FOLDERS and other != self.dataset:
+                raise RvosError(
+                    f"{row} trains on {other}, and the other rows on {self.dataset}; give "
+                    f"--dataset {other}, or a base such as htr-book{SUFFIXES[self.dataset]}"
+                )
 
     @property
     def folder(self) -> Path:
@@ -137,8 +145,7 @@ class Study:
         return [(group, x, i) for group, x in opened for i in range(len(x))[: scale.videos]]
 
     def recipe(self, row: str, seed: int) -> Recipe:
-        recipe = find_recipe(self.recipes.get(row, row))
-        recipe = on_shapes_2(recipe) if self.dataset == "ref-shapes-2" else recipe
+        recipe = find_recipe(self.recipes.get(row, row + SUFFIXES[self.dataset]))
         return recipe.replace(seed=recipe.seed + seed, **SCALES[self.scale].changes)
 
     def weights(self, row: str, seed: int) -> Path:
@@ -152,14 +159,19 @@ class Study:
             paths.append(shipped_weights(row, self.dataset))
         return next(filter(Path.exists, paths), None)
 
+    def start_row(self, row: str) -> str | None:
+        """The row of this study that a row starts from, if any."""
+        rows = {name + SUFFIXES[self.dataset]: name for name in (PRETRAINED, *ROWS)}
+        return rows.get(self.recipe(row, 0).init)
+
     def start(self, row: str, seed: int) -> Path | None:
         """The weights that a row starts from. They may still have to be trained here."""
-        init = self.recipe(row, seed).init
-        if init == PRETRAINED:
-            return self.weights(init, 0) if self.pretrains else shipped_weights(init, self.dataset)
-        if init in ROWS:
-            return self.find_weights(init, seed) or self.weights(init, seed)
-        return locate(init) if init else None
+        first, init = self.start_row(row), self.recipe(row, seed).init
+        if first is None:
+            return locate(init) if init else None
+        if first != PRETRAINED:
+            return self.find_weights(first, seed) or self.weights(first, seed)
+        return self.weights(first, 0) if self.pretrains else shipped_weights(first, self.dataset)
 
     def setup(self, row: str, seed: int) -> dict[str, Any]:
         """All the settings that decide a run's scores."""
@@ -168,7 +180,8 @@ class Study:
         setup: dict[str, Any] = {f"{self.dataset} version": VERSIONS[self.dataset]}
         setup["evaluation"] = [scale.split, scale.videos]
         setup["pre-training"] = digest(start) if start and hashed else None
-        return setup | settings(self.recipe(row, seed))
+        setup |= settings(self.recipe(row, seed))
+        return setup | {"init": self.start_row(row) or setup["init"]}
 
     def check(self, found: dict[str, Any], row: str, seed: int, path: Path) -> None:
         """Refuse the run or record at ``path`` unless its setup is the present one.

@@ -74,8 +74,8 @@ VIDEO = PRETRAINING.replace(
     freeze_norm=True,
 )
 # On Ref-Shapes 2 every row has these settings too, and uses those that bear on its model.
-SHAPES_2_STILLS: dict[str, Any] = {"steps": 6000}
-SHAPES_2_VIDEO: dict[str, Any] = {
+SHAPES_2: dict[str, Any] = {
+    "dataset": "ref-shapes-2",
     "steps": 1200,
     "first_split": "still-train",
     "near_frames": False,
@@ -104,9 +104,7 @@ OPEN = Recipe(
     schedule="linear",
     save_every=250,
 )
-RECIPES = {
-    "scratch-book": PRETRAINING.replace(steps=600, save_every=100),  # short enough to watch
-    "pretrained-book": PRETRAINING,
+VIDEO_RECIPES = {
     "referformer-book": VIDEO,
     "ftf-book": VIDEO.replace(frame_tokens=8),
     "iqt-book": VIDEO.replace(iqt=True),
@@ -124,22 +122,21 @@ RECIPES = {
     **{f"tce-frames{n}-book": TCE_BOOK.replace(frames=n) for n in (3, 4)},
     "htr-paper-book": HTR_BOOK.replace(top_k=0, memory_stride=0),
     "tce-paper-book": TCE_BOOK.replace(order="paper"),
+}
+RECIPES = {
+    "scratch-book": PRETRAINING.replace(steps=600, save_every=100),  # short enough to watch
+    "pretrained-book": PRETRAINING,
+    **VIDEO_RECIPES,
     **{  # The same training a second time, with the next seed so that the clips are new.
         f"{name}-long-book": recipe.replace(init=f"{name}-book", seed=1)
         for name, recipe in {"referformer": VIDEO, "tce": TCE_BOOK, "htr": HTR_BOOK}.items()
     },
+    "pretrained-book-2": PRETRAINING.replace(dataset="ref-shapes-2", steps=6000),
+    **{f"{k}-2": replace(x, init=f"{x.init}-2", **SHAPES_2) for k, x in VIDEO_RECIPES.items()},
     **PAPER_RECIPES,
     "htr-open": OPEN,
     "fine-tune": FINE_TUNE,
 }
-
-
-def on_shapes_2(recipe: Recipe) -> Recipe:
-    """A book recipe as the study on Ref-Shapes 2 trains it. A reader's own changes stay."""
-    stills = recipe.split == "stills"
-    base, changes = (PRETRAINING, SHAPES_2_STILLS) if stills else (VIDEO, SHAPES_2_VIDEO)
-    unchanged = [name for name in changes if getattr(recipe, name) == getattr(base, name)]
-    return replace(recipe, dataset="ref-shapes-2", **{name: changes[name] for name in unchanged})
 
 
 def find_recipe(recipe: Recipe | str | os.PathLike[str]) -> Recipe:
