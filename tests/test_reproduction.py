@@ -411,6 +411,24 @@ def test_only_the_tables_chapter_runs_and_its_failure_takes_a_line(study, capsys
     assert [path.name for path in study.folder.glob("*.ipynb")] == [name]
 
 
+@pytest.mark.parametrize(
+    ("table", "claim", "step"),
+    [
+        ("htr-1", 2, 53.8 - 40.8),
+        ("htr-7", 0, 64.2 - 63.5),
+        ("htr-10", 2, 67.0 - 61.5),
+        ("tce-4", 2, (57.6 - 56.5) - (54.9 - 54.8)),
+        ("tce-5", 1, (40.1 - 33.2) - (65.9 - 63.3)),
+    ],
+)
+def test_a_claim_has_the_papers_own_step(table, claim, step):
+    assert TABLES[table].quoted_step(TABLES[table].claims[claim]) == pytest.approx(step)
+
+
+def test_every_claim_has_its_sign_in_the_papers_numbers():
+    assert all(x.quoted_step(c) * c.direction > 0 for x in TABLES.values() for c in x.claims)
+
+
 def test_every_table_has_a_chapter_and_the_wheel_has_those():
     assert set().union(*chapters.CHAPTERS.values()) == set(TABLES)
     build = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["hatch"]["build"]
@@ -430,7 +448,7 @@ def test_a_chapter_says_what_is_missing_and_whose_runs_it_shows(study):
     assert "3 seeds: `htr-book`. Run with 1 seed: `tce-book`. Not run: `ftf-book`" in coverage
     assert "no verdict" in coverage and "your runs" in coverage and not chapter.shipped
     lines = chapter.claims("htr-1", "tce-1", "tce-4").splitlines()[4:]
-    verdicts = [line.split("|")[-2].strip() for line in lines]
+    verdicts = [line.split("|")[-3].strip() for line in lines]
     assert (verdicts[0], verdicts[4], verdicts[5]) == ("**✓ reproduced**", "provisional", "not run")
 
 

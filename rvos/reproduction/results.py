@@ -212,7 +212,8 @@ def claims_grid(results: Sequence[TableResult], marked: bool = False) -> Markdow
             label = claim.statement + f" ({claim.measure})" * (claim.measure not in claim.statement)
             for word, sign in MARKS.items() if marked else ():
                 verdict = verdict.replace(word, sign)
-            rows[label] = {"Difference": found, "Verdict": verdict}
+            step = f"{result.table.quoted_step(claim):+.1f}"
+            rows[label] = {"Difference": found, "Verdict": verdict, "Quoted step": step}
             rows[label] |= {} if marked else {"Source": claim.source}
     return grid(f"{results[0].caption}, with 95% intervals", "The paper's claim", rows)
 

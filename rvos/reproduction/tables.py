@@ -94,6 +94,16 @@ class Table:
     heading: str = "Method"  # what the rows' names stand for
     note: str = ""
 
+    def quoted_step(self, claim: Claim) -> float:
+        """The claim's difference in the paper's own numbers."""
+        quoted = self.quoted
+        assert quoted
+        names = [self.entries[entry] for entry in claim.pair]
+        terms = claim.measure.split("-") if claim.group == "all" else [claim.group, claim.versus]
+        rows = [dict(zip(quoted.columns, quoted.rows[x].split(), strict=True)) for x in names]
+        first, *rest = (float(rows[0][x]) - float(rows[1][x]) for x in terms if x)
+        return round(first - sum(rest), 1)
+
     def with_rows(self, rows: Iterable[str]) -> Self:
         """With further rows, each set against every one that the table has."""
         added = {Entry(row, task=next(iter(self.entries)).task): row for row in rows}
