@@ -30,7 +30,10 @@ CHAPTERS = {  # The tables that each one shows.
     "14-reproducing-tce-rvos.ipynb": {"tce-1", "tce-4", "tce-5", "tce-6", "tce-code"},
     "15-scorecard.ipynb": {"tce-htr", "tce-mcs", "htr-scenarios", "kinds", "longer", "language"},
 }
-SHAPES_2_CHAPTERS = {"19-when-each-method-helps.ipynb": {*TASK_TABLES, "htr-6", "tce-4"}}
+SHAPES_2_CHAPTERS = {
+    "15-scorecard.ipynb": {"htr-1", "htr-6", "htr-7", "htr-10", "tce-1", "tce-4", "tce-5"},
+    "19-when-each-method-helps.ipynb": {*TASK_TABLES, "htr-6", "tce-4"},
+}
 FOLDERS = (ASSETS / "notebooks", ASSETS.parents[1] / "notebooks")  # In a wheel; in a checkout.
 
 
