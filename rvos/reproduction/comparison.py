@@ -31,7 +31,7 @@ Model = Folder | Segmenter
 SHIPPED = {  # The records of the test sets, such as htr-book-2-seed0.
     f"{replace(entry, row=entry.row + suffix).name}-seed{seed}": (entry, seed, dataset)
     for (dataset, suffix), entry, seed in product(study.SUFFIXES.items(), ENTRIES, study.SEEDS)
-    if not entry.task and study.shipped_record(entry, seed, dataset).exists()
+    if study.shipped_record(entry, seed, dataset).exists()
 }
 
 
